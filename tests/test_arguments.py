@@ -153,7 +153,7 @@ def test_a_remembered_call_is_checked_all_the_same():
     sl.softmax(x, 1, out=out)
     out[...] = 0
     assert (
-        replay.attempt((x, out), ("softmax", 1, None, None, False, 1.0, "nan"))[0]
+        replay.attempt("softmax", (x, out), (1, None, None, False, 1.0, "nan"))[0]
         is out
     )
     assert_right(sl.kernel("cpu/tuned"), out, x)

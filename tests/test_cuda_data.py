@@ -117,7 +117,7 @@ def test_a_remembered_call_is_checked_all_the_same(torch):
     out = torch.empty_like(x)
     sl.softmax(x, 1, out=out)
     assert (
-        replay.attempt((x, out), ("softmax", 1, None, None, False, 1.0, "nan"))[0]
+        replay.attempt("softmax", (x, out), (1, None, None, False, 1.0, "nan"))[0]
         is out
     )
     with pytest.raises(RuntimeError, match="no_grad"):

@@ -79,7 +79,7 @@ def a_thousand_calls(_, name):
     for k in range(1000)[::-21]:  # compiles, and lets the allocators settle
         call(k)
     if kernel.design.in_place:  # its calls are remembered, up to a fixed number
-        for k in range(replay._CAPACITY):
+        for k in range(replay._slot.cache_info().maxsize):
             call(1000 + k)
     handle.apply(start_counting)
     try:
@@ -164,7 +164,7 @@ def test_an_interrupt_anywhere_leaves_the_next_call_working(kernel):
     x = normal((2, 8))
 
     def call():
-        replay._calls.clear()  # the long way, which has the most places
+        replay._slot.cache_clear()  # the long way, which has the most places
         sl.softmax(x, kernel=kernel)
 
     call()
@@ -251,7 +251,7 @@ def test_a_new_shape_skips_the_checks_and_gives_the_same_bits(library, monkeypat
     shapes = [(3, 9, 5), (3, 10, 5), (1, 200, 1), (7, 1, 3), (2, 1101, 1), (5, 40, 70)]
     for axis in (1, -1, None):
         arrays = [xp.asarray(normal(shape)) for shape in shapes]
-        replay._calls.clear()
+        replay._slot.cache_clear()
         checked.clear()
         found = [sl.softmax(x, axis) for x in arrays]
         again = [
@@ -259,7 +259,7 @@ def test_a_new_shape_skips_the_checks_and_gives_the_same_bits(library, monkeypat
         ]
         assert len(checked) == 2
         for x, y, dx in zip(arrays, found, again, strict=True):
-            replay._calls.clear()
+            replay._slot.cache_clear()
             assert (sl.softmax(x, axis) == y).all()
             assert (sl.softmax_backward(y, x, axis) == dx).all()
     # Anything else that differs takes the long way, and its errors with it.

@@ -62,7 +62,8 @@ def cases(operation):
     for (_, n, inside), regime, _ in CUDA_CASES:
         shape = (3 if n * inside < 200_000 else 1, n, inside)
         yield tuned, shape, "float32", {}
-        if regime not in seen or shape == (3, 150, 1001):  # 16-bit pairs, out of step
+        # In 16 bits these have pairs out of step, a halo, and a cluster of panels.
+        if regime not in seen or n in (150, 31, 20_001):
             seen.add(regime)
             yield tuned, shape, "float16", others
 

@@ -11,6 +11,8 @@ from softmax_lab.core import SOFTMAX, Layout, Problem
 from softmax_lab.core.softmax import BACKWARD, CROSS_ENTROPY, LOSS, LOSS_BACKWARD
 from softmax_lab.designs import registry
 
+WIDENING = SOFTMAX.variant("float16")._replace(out_type="float32")
+
 
 def inputs_of(variant, shape):
     """Folded inputs. Where there are enough rows, some of them hold hazards."""
@@ -77,14 +79,19 @@ def smoothed(operation, type):
         (BACKWARD.variant("bfloat16"), (70, 3, 1), 0, "tiny"),
         (smoothed(CROSS_ENTROPY, "float32"), (140, 5, 1), 0, "tiny"),
         (SOFTMAX.variant("bfloat16"), (9, 197, 1), 2, "warp"),
-        (BACKWARD.variant("float32", log=True, beta=-2), (5, 70, 1), 1, "warp"),
+        (BACKWARD.variant("float32", log=True, beta=-2), (5, 201, 1), 1, "warp"),
         (smoothed(LOSS, "float16"), (26, 67, 1), 0, "warp"),
         (LOSS_BACKWARD.variant("float32"), (3, 1101, 1), 3, "block"),
         (smoothed(CROSS_ENTROPY, "float64"), (1, 16_401, 1), 0, "split"),
-        (CROSS_ENTROPY.variant("float16"), (2, 5, 38), 0, "column"),
-        (CROSS_ENTROPY.variant("float32"), (20, 4, 7), 0, "tiny"),
-        (BACKWARD.variant("bfloat16"), (3, 37, 9), 0, "tile"),
-        (smoothed(CROSS_ENTROPY, "float32"), (1, 42, 27), 0, "tile"),
+        (CROSS_ENTROPY.variant("float16"), (2, 5, 48), 0, "column"),
+        (CROSS_ENTROPY.variant("float32"), (80, 4, 7), 0, "panel"),
+        (smoothed(CROSS_ENTROPY, "bfloat16"), (1, 17, 531), 0, "panel"),
+        (BACKWARD.variant("float32"), (2, 5, 141), 9, "panel"),
+        (BACKWARD.variant("bfloat16"), (40, 40, 1), 1, "panel"),
+        (smoothed(LOSS, "float16"), (2, 1101, 3), 0, "panel"),
+        (WIDENING, (9, 37, 9), 1, "panel"),
+        (BACKWARD.variant("bfloat16"), (2, 237, 9), 0, "tile"),
+        (smoothed(CROSS_ENTROPY, "float32"), (1, 82, 27), 0, "tile"),
         (CROSS_ENTROPY.variant("bfloat16"), (2, 35, 131), 0, "tile"),
     ],
     ids=lambda value: str(getattr(value, "operation", value)),
@@ -106,5 +113,4 @@ def test_on_a_card(shape, clusters):
     check(kernel, smoothed(CROSS_ENTROPY, "bfloat16"), shape, padding=3 * clusters)
     check(kernel, smoothed(LOSS, "float64"), shape)
     check(kernel, LOSS_BACKWARD.variant("float16"), shape)
-    widening = SOFTMAX.variant("float16")._replace(out_type="float32")
-    check(kernel, widening if clusters else SOFTMAX.variant("float64"), shape, 1)
+    check(kernel, WIDENING if clusters else SOFTMAX.variant("float64"), shape, 1)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from dataclasses import replace
 
 import pytest
@@ -12,7 +13,7 @@ from support import missing, ready
 
 import softmax_lab as sl
 from softmax_lab.backends import nvrtc
-from softmax_lab.core.plans import DeviceInfo, Problem
+from softmax_lab.core.plans import DeviceInfo, Layout, Problem
 from softmax_lab.core.softmax import BACKWARD, CROSS_ENTROPY, SOFTMAX
 from softmax_lab.core.types import TYPES
 from softmax_lab.designs.tuned import cuda
@@ -75,6 +76,15 @@ def test_cuda_plans_fit_the_card_and_cover_the_problem(shape, variant, card):
         assert blocks % cluster == 0 or each.entry == "summarise_parts"
         sizes = (defines.get(k, 1) for k in ("WIDTH", "PACKS", "HELD", "ROUNDS"))
         held = math.prod(sizes)
+        if "panel" in each.source.name:
+            planes, columns, across, lines, taller = struct.unpack("5i", each.args[-1])
+            assert cluster * lines + taller == shape[1] and across * columns >= shape[2]
+            tallest, team = lines + bool(taller), defines["TEAM"]
+            assert (held - 1) * team <= lines <= tallest <= held * team <= 1024 * held
+            assert blocks * planes >= shape[0] * across * cluster
+            if defines["FLAT"]:
+                assert planes * tallest * shape[2] <= defines["ROOM"]
+            continue
         if "overflow" in each.source.name:
             held *= 2 + int(each.args[-1])
         loose = 2 * defines["WIDTH"] * defines["RAGGED"] if "RAGGED" in defines else 0
@@ -142,10 +152,23 @@ def test_training_moves_16_bytes_and_spills_nothing(operation, n):
     assert "warning" not in result.log
 
 
-def test_the_largest_small_planes_fit_shared_memory():
-    widening = SOFTMAX.variant("bfloat16")._replace(out_type="float32")
-    found = cuda.plan(Problem.dense(widening, 99, 32, 31), T4)
-    assert found.regime == "tiny" and compiled(found.launches[0], 75).cubin
+@pytest.mark.parametrize(
+    ("variant", "shape", "gap"),
+    [
+        (BACKWARD.variant("bfloat16"), (9, 23, 4001), 1),
+        (BACKWARD.variant("float64"), (9, 23, 4001), 1),
+        (SOFTMAX.variant("bfloat16")._replace(out_type="float32"), (9, 24, 4001), 0),
+        (CROSS_ENTROPY.variant("float64", label_smoothing=0.1), (99, 257, 3), 0),
+        (CROSS_ENTROPY.variant("bfloat16", label_smoothing=0.1), (9, 150_001, 2), 0),
+    ],
+)
+def test_the_fullest_panels_fit_shared_memory(variant, shape, gap):
+    dense = Problem.dense(variant, *shape)
+    (plane, line, _), _ = dense.layouts[0]
+    layouts = Layout((plane + gap, line, 1)), *dense.layouts[1:]
+    found = cuda.plan(replace(dense, layouts=layouts), H100)
+    assert found.regime == "panel"
+    assert "warning" not in compiled(found.launches[0], 90).log
 
 
 @pytest.mark.parametrize("step", ["naive", "shared", "vector", "online"])

@@ -1,10 +1,13 @@
 """Each regime of the tuned kernels, forced by planning for another device's limits."""
 
+import math
+
 import numpy as np
 import pytest
 from cards import COMMON_CASES, CUDA_CASES, planning_for
 from support import check, device_kind, normal, ready, special_rows
 
+import softmax_lab as sl
 from softmax_lab.backends import nvrtc
 from softmax_lab.core.plans import Problem
 from softmax_lab.core.softmax import SOFTMAX
@@ -51,6 +54,25 @@ def test_cuda_regimes(shape, clusters):
     check_shape(kernel, shape, "bfloat16", log=True)
     check_shape(kernel, shape, "float16", beta=-0.5, dtype=np.float32)
     check_shape(kernel, shape, "float64", log=clusters)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("start", [0, 3])
+@pytest.mark.parametrize("shape", [c[0] for c in CUDA_CASES if c[0][2] > 1], ids=str)
+def test_in_place_gives_the_same_bits_and_leaves_the_neighbours_alone(shape, start):
+    ready("cupy/tuned")
+    cupy, size = pytest.importorskip("cupy"), math.prod(shape)
+    labels = cupy.arange(shape[0] * shape[2]).reshape(shape[::2]) % shape[1]
+    dy = cupy.asarray(normal(shape, "float16", 2))
+    for call in (
+        lambda x, out: sl.softmax(x, 1, out=out),
+        lambda x, out: sl.softmax_backward(dy, x, 1, out=out),
+        lambda x, out: sl.cross_entropy(x, labels, 1, grad=out),
+    ):
+        memory = cupy.asarray(normal(size + 40, "float16"))
+        expected = memory.copy()
+        x, apart = (a[start : start + size].reshape(shape) for a in (memory, expected))
+        assert (call(x, apart) == call(x, x)).all() and (memory == expected).all()
 
 
 @pytest.mark.gpu

@@ -180,6 +180,7 @@ def add_exponentials(
 
     def exponential(x: Strip, k: int) -> Any:
         simd.prefetch(simd.advance(x.start, k * x.step + ahead))
+        simd.prefetch(simd.advance(y.start, k * y.step + ahead))
         # Subtract, then scale: fused, a row of -1e10 would not cancel to 0.
         return exp(keys(x, k, job) - max_val, job)
 

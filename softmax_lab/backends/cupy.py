@@ -33,27 +33,29 @@ _WAIT = """extern "C" __global__ void wait(long long cycles) {
 _QUEUEING_CYCLES = 600_000  # for each run; enough for Numba's launches, the slowest
 
 
-class _Launcher:
+def _prepared(function: int, launch: Launch, names: Sequence[str]) -> Prepared:
     """A launch with everything worked out but the buffers' addresses."""
+    # The driver takes a table of pointers, one to each argument's bytes. Those lie in
+    # one array, which starts with the addresses.
+    data, places = bytes(8 * len(names)), []
+    for arg in launch.args:
+        places.append(8 * names.index(arg) if isinstance(arg, str) else len(data))
+        data = data if isinstance(arg, str) else b"".join((data, arg))
+    values, lock = array.array("B", data), threading.Lock()
+    start = values.buffer_info()[0]
+    table = array.array("Q", [start + place for place in places])
+    groups, block = (*launch.groups, 1, 1)[:3], (*launch.block, 1, 1)[:3]
+    fill = functools.partial(struct.pack_into, "Q" * len(names), values, 0)
+    go = functools.partial(
+        driver.launchKernel, function, *groups, *block, launch.shared
+    )
 
-    def __init__(self, function: int, launch: Launch, names: Sequence[str]) -> None:
-        # The driver takes a table of pointers, one to each argument's bytes. Those lie
-        # in one array, which starts with the addresses.
-        values, places = bytes(8 * len(names)), []
-        for arg in launch.args:
-            places.append(8 * names.index(arg) if isinstance(arg, str) else len(values))
-            values += b"" if isinstance(arg, str) else arg.tobytes()
-        self._values, self._layout = array.array("B", values), "Q" * len(names)
-        start = self._values.buffer_info()[0]
-        self._table = array.array("Q", [start + place for place in places])
-        groups, block = (*launch.groups, 1, 1)[:3], (*launch.block, 1, 1)[:3]
-        self._shape = (function, *groups, *block, launch.shared)
-        self._table_at, self._lock = self._table.buffer_info()[0], threading.Lock()
+    def run(addresses: Sequence[int], stream: int) -> None:
+        with lock:
+            fill(*addresses)
+            go(stream, table.buffer_info()[0], 0)
 
-    def __call__(self, addresses: Sequence[int], stream: int) -> None:
-        with self._lock:
-            struct.pack_into(self._layout, self._values, 0, *addresses)
-            driver.launchKernel(*self._shape, stream, self._table_at, 0)
+    return run
 
 
 class CupyDevice(Device):
@@ -168,7 +170,7 @@ class CupyDevice(Device):
         plan = self._helper_plan("add", ("a", "b", "y"), ceil_div(nbytes, 16))
         return [self.plan_clock(plan, {"a": a, "b": b, "y": y})]
 
-    def _launcher(self, launch: Launch, names: Sequence[str] = ()) -> _Launcher:
+    def _launcher(self, launch: Launch, names: Sequence[str] = ()) -> Prepared:
         is_large = launch.shared > 32 * 1024  # with the static, it may pass 48 KB
         key = launch.source, launch.defines, launch.entry, is_large
         if (function := self._functions.get(key)) is None:
@@ -180,7 +182,7 @@ class CupyDevice(Device):
             if self.info.max_cluster > 8 and "CLUSTER" in dict(launch.defines):
                 driver.funcSetAttribute(function, _ALLOW_LARGE_CLUSTERS, 1)
             self._functions[key] = function
-        return _Launcher(function, launch, names)
+        return _prepared(function, launch, names)
 
 
 def _describe(index: int, api: str = "cupy") -> DeviceInfo:

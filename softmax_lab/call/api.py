@@ -16,8 +16,7 @@ def perform(operation: Operation, operands: tuple, *settings: Any) -> list[Any]:
     operands: its inputs, and then for each output an array to write to, or None.
     settings: the axis, the kernel, the result's `dtype`, and the operation's options.
     """
-    key = operation.name, *settings
-    if outputs := replay.attempt(operands, key):
+    if outputs := replay.attempt(operation.name, operands, settings):
         return outputs
     call = Request(operation, operands, *settings)
     device = running.device_for(call)
@@ -25,7 +24,7 @@ def perform(operation: Operation, operands: tuple, *settings: Any) -> list[Any]:
         place(call.kernel.design, call.dense(), device.info, call.is_on_device)
     outputs = call.make_outputs()
     if call.size and (done := running.run(device, call, arrays := call.raw())):
-        replay.remember(operands, key, call, arrays, *done)
+        replay.remember(operands, settings, call, arrays, *done)
     return outputs
 
 

@@ -1,7 +1,6 @@
 """Checks on the arguments of a call, made before any device is touched."""
 
 import contextlib
-import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -43,8 +42,15 @@ class Request:
         self.size = math.prod(self.shape)
         n = self.size if self.axis is None else self.shape[self.axis]
         self.kernel.check_takes(self.variant, n, self.memory)
-        if not n and any(s is not None and math.prod(s) for *_, s in self.outputs()):
-            raise ValueError(f"The rows are empty, so they have no {operation.name}.")
+        self.makers = []  # each output's place, and what makes it
+        for k, each in enumerate(operation.outputs, self.count):
+            shape = each.shape(self.shape, self.axis) if each.per_row else None
+            kind = given[k] is not None, x, self.variant.type_of(each), shape
+            self.makers.append((k, library.maker(*kind)))
+            if not n and shape is not None and math.prod(shape):
+                raise ValueError(
+                    f"The rows are empty, so they have no {operation.name}."
+                )
         if operation.check_values and self.card is None:  # a card would have to stall
             inputs = [*map(arrays.to_numpy, self.operands[: self.count])]
             operation.check_values(inputs, n, self.variant.options)
@@ -58,17 +64,10 @@ class Request:
         """The problem, if the arrays were contiguous."""
         return Problem.of_shape(self.variant, self.shape, self.axis)
 
-    def outputs(self) -> list[tuple[int, str, Any]]:
-        """Each output's place, its type, and its shape unless that is the call's."""
-        outputs, type_of = self.variant.operation.outputs, self.variant.type_of
-        shape, axis = self.shape, self.axis
-        shapes = [each.shape(shape, axis) if each.per_row else None for each in outputs]
-        return [*zip(itertools.count(self.count), map(type_of, outputs), shapes)]
-
     def make_outputs(self) -> list[Any]:
         filled = self.operands
-        for k, *kind in self.outputs():
-            filled[k] = self.library.output(filled[k], filled[0], *kind)
+        for k, make in self.makers:
+            filled[k] = make(filled[0] if filled[k] is None else filled[k])
         return filled[self.count :]
 
     def raw(self) -> list[Any]:

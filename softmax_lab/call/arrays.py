@@ -6,6 +6,7 @@ No library is imported here but NumPy: whoever holds another's array has done th
 import math
 import operator
 import sys
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,13 +20,13 @@ class Library:
 
     name = "numpy"
 
-    def describe(self, a: Any) -> tuple[int, tuple]:
-        """The address of the first element, and all else that a call depends on."""
-        at = a.ctypes.data
-        return at, (type(a), a.shape, a.strides, a.dtype, at & 15, a.flags.writeable)
-
     def address(self, a: Any) -> int:
-        return self.describe(a)[0]
+        return a.ctypes.data
+
+    def facts(self, a: Any, address: int) -> tuple:
+        """Its shape, True if contiguous or else its strides, and all else to check."""
+        steps = a.flags.c_contiguous or a.strides
+        return a.shape, steps, type(a), a.dtype, address & 15, a.flags.writeable
 
     def byte_strides(self, a: Any) -> tuple[int, ...]:
         return a.strides
@@ -55,9 +56,9 @@ class Library:
             raise ValueError(f"{name} is read-only. Pass a writable array, or none.")
         return a
 
-    def output(self, given: Any, like: Any, type_name: str, shape: Any) -> Any:
-        """The array that a kernel is about to write to: `given`, or a new one."""
-        return self.empty_like(like, type_name, shape) if given is None else given
+    def maker(self, is_given: bool, like: Any, type_name: str, shape: Any) -> Callable:
+        """What turns an array into an output: itself if given, or a new one like it."""
+        return lambda a: a if is_given else self.empty_like(a, type_name, shape)
 
 
 class _Foreign(Library):
@@ -78,11 +79,11 @@ class _Foreign(Library):
 
 
 class _CuPy(_Foreign):
-    name = "cupy"
+    name, address = "cupy", operator.attrgetter("data.ptr")  # type: ignore[assignment]
 
-    def describe(self, a: Any) -> tuple[int, tuple]:
-        at = a.data.ptr
-        return at, (type(a), a.shape, a.strides, a.dtype, a.data.device_id, at & 15)
+    def facts(self, a: Any, address: int) -> tuple:
+        steps = a.flags.c_contiguous or a.strides
+        return a.shape, steps, type(a), a.dtype, address & 15, a.data.device_id
 
     def card(self, a: Any) -> int:
         return a.device.id
@@ -98,9 +99,9 @@ class _CuPy(_Foreign):
 class _Torch(_Foreign):
     name, address = "torch", operator.methodcaller("data_ptr")  # type: ignore[assignment]
 
-    def describe(self, a: Any) -> tuple[int, tuple]:
-        flags = not (at := a.data_ptr()) or a.is_neg()
-        return at, (type(a), a.shape, a.stride(), a.dtype, a.device, at & 15, flags)
+    def facts(self, a: Any, address: int) -> tuple:
+        steps, is_odd = a.is_contiguous() or a.stride(), not address or a.is_neg()
+        return a.shape, steps, type(a), a.dtype, address & 15, a.device, is_odd
 
     def byte_strides(self, a: Any) -> tuple[int, ...]:
         return tuple(stride * a.element_size() for stride in a.stride())
@@ -134,23 +135,27 @@ class _Torch(_Foreign):
             raise ValueError(f"{name} is a negated view. Pass {name}.resolve_neg().")
         return a.resolve_neg()
 
-    def output(self, given: Any, like: Any, type_name: str, shape: Any) -> Any:
-        if given is None:
-            return self.empty_like(like, type_name, shape)
-        # Autograd then refuses a gradient that needed the tensor's old values.
-        sys.modules["torch.autograd.graph"].increment_version(given)
-        return given
+    def maker(self, is_given: bool, like: Any, type_name: str, shape: Any) -> Callable:
+        torch = sys.modules["torch"]
+        if is_given:  # autograd then refuses a gradient that needed the old values
+            return lambda a: torch.autograd.graph.increment_version(a) or a
+        if shape is None and like.dtype == getattr(torch, type_name):
+            return torch.empty_like
+        return super().maker(is_given, like, type_name, shape)
 
 
 class _Numba(_Foreign):
     name = "numba"
 
-    def describe(self, a: Any) -> tuple[int, tuple]:
-        at = a.__cuda_array_interface__["data"][0]
-        return at, (type(a), a.shape, a.strides, a.dtype, self.card(a), at & 15)
+    def address(self, a: Any) -> int:
+        return a.__cuda_array_interface__["data"][0]
+
+    def facts(self, a: Any, address: int) -> tuple:
+        steps = a.is_c_contiguous() or a.strides
+        return a.shape, steps, type(a), a.dtype, address & 15, self.card(a)
 
     def card(self, a: Any) -> int:
-        runtime, at = _cupy().cuda.runtime, a.__cuda_array_interface__["data"][0]
+        runtime, at = _cupy().cuda.runtime, self.address(a)
         return runtime.pointerGetAttributes(at).device if at else runtime.getDevice()
 
     def stream(self, a: Any, card: int | None) -> int:
@@ -169,10 +174,10 @@ class _Numba(_Foreign):
 class _StandIn(Library):
     """What `softmax_lab.cuda.to_device` gives where there is no card."""
 
-    name = "numba"
+    name, address = "numba", operator.attrgetter("simulated.ctypes.data")  # type: ignore[assignment]
 
-    def describe(self, a: Any) -> tuple[int, tuple]:
-        return super().describe(a.simulated)
+    def facts(self, a: Any, address: int) -> tuple:
+        return *super().facts(a.simulated, address), type(a)
 
     def empty_like(self, a: Any, type_name: str, shape: Any = None) -> Any:
         return type(a)(super().empty_like(a.simulated, type_name, shape))
@@ -189,16 +194,16 @@ _LIBRARIES = {
     ("numba.cuda.cudadrv.devicearray", "DeviceNDArray"): _Numba(),
     ("softmax_lab.simulator.host", "DeviceArray"): _StandIn(),
 }
-_known: dict[type, Library] = {}
+KNOWN: dict[type, Library] = {}
 
 
 def library_of(array: Any) -> Any:
     """The `Library` that an array belongs to, or None for anything else."""
-    if (kind := type(array)) not in _known:
+    if (kind := type(array)) not in KNOWN:
         for (module, name), library in _LIBRARIES.items():
             if issubclass(kind, getattr(sys.modules.get(module), name, ())):
-                _known[kind] = library
-    return _known.get(kind)
+                KNOWN[kind] = library
+    return KNOWN.get(kind)
 
 
 def type_name(array: Any) -> str:

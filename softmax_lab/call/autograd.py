@@ -10,6 +10,8 @@ from softmax_lab.core import SOFTMAX, Operation, Variant
 from softmax_lab.core.softmax import BACKWARD, LOSS, LOSS_BACKWARD, OPERATIONS
 from softmax_lab.designs import registry
 
+# `torch.library.custom_op` would be shorter, but its checks double the host's time.
+_LIBRARY = torch.library.Library("softmax_lab", "FRAGMENT")
 _type_name = torch.compiler.assume_constant_result(lambda t: arguments.check_dtype(t))
 
 
@@ -74,12 +76,19 @@ def _register(operation: Operation) -> Any:
         found = [empty(x, type_of(o), shape if o.per_row else None) for o in outputs]
         return (*found,) if len(found) > 1 else found[0]
 
-    def save(ctx: Any, inputs: tuple, output: Any) -> None:
-        ctx.settings, saved = inputs[count:], inputs[:count]
+    def dispatch(*args: Any) -> Any:
+        if torch.is_grad_enabled() and any(a.requires_grad for a in args[:count]):
+            return recorded.apply(*args)
+        with torch._C._AutoDispatchBelowAutograd():
+            return op(*args)
+
+    def forward(ctx: Any, *args: Any) -> Any:
+        ctx.settings, saved, output = args[count:], args[:count], dispatch(*args)
         if operation is SOFTMAX:  # a row that `masked_rows` fills does not depend on x
-            x, axis, *_, fill = inputs
+            x, axis, *_, fill = args
             saved = output, None if fill == "nan" else x.isneginf().all(axis, True)
         ctx.save_for_backward(*saved)
+        return output
 
     def backward(ctx: Any, dy: Any, *_: Any) -> tuple:
         saved, settings = ctx.saved_tensors, ctx.settings
@@ -100,10 +109,14 @@ def _register(operation: Operation) -> Any:
     names += ["int? axis", "str? kernel", "str? dtype"]
     names += [f"{type(v).__name__} {k}" for k, v in operation.options._asdict().items()]
     schema = f"({', '.join(names)}) -> ({', '.join(['Tensor'] * len(outputs))})"
-    name = f"softmax_lab::{operation.name}"
-    op = torch.library.custom_op(name, run, mutates_args=(), schema=schema)
-    op.register_fake(fake)
-    op.register_autograd(backward, setup_context=save)
+    _LIBRARY.define(operation.name + schema, tags=[torch.Tag.pt2_compliant_tag])
+    op = getattr(torch.ops.softmax_lab, operation.name).default
+    steps = map(staticmethod, (forward, backward))
+    methods = dict(zip(("forward", "backward"), steps, strict=True))
+    recorded: Any = type(operation.name, (torch.autograd.Function,), methods)
+    _LIBRARY.impl(op, torch.compiler.disable(run), "CompositeExplicitAutograd")
+    _LIBRARY.impl(op, dispatch, "Autograd")
+    torch.library.register_fake(op, fake, lib=_LIBRARY)
     return op
 
 

@@ -98,7 +98,7 @@ def _runner(x: Any, out: Any, dy: Any = None) -> Any:
     if (
         torch.compiler.is_compiling()
         or ((needs_grad or getattr(dy, "requires_grad", 0)) and torch.is_grad_enabled())
-        or (torch.is_autocast_enabled() and x.element_size() == 2 and out is None)
+        or (out is None and x.dtype.itemsize == 2 and torch.is_autocast_enabled())
         or torch.autograd.forward_ad._current_level >= 0
     ):
         from softmax_lab.call import autograd

@@ -101,16 +101,16 @@ class DeviceInfo:
 class Launch:
     """One kernel launch. In `args` a string names a buffer; the rest are scalars.
 
-    Vulkan binds the buffers in order, pushes the scalars as 32-bit words and sets
-    specialisation constants 0, 1... to `block`. backends/cpu says what the fields
-    mean on the CPU.
+    CUDA also takes a struct, as bytes. Vulkan binds the buffers in order, pushes the
+    scalars as 32-bit words and sets specialisation constants 0, 1... to `block`.
+    backends/cpu says what the fields mean on the CPU.
     """
 
     source: Source
     entry: str
     groups: tuple[int, ...]
     block: tuple[int, ...]
-    args: tuple[str | np.generic, ...]
+    args: tuple[Any, ...]
     defines: tuple[tuple[str, int | str], ...] = ()
     shared: int = 0  # bytes of dynamic shared memory, in CUDA
 

@@ -165,7 +165,8 @@ INLINE void store_vector(Vector* at, Vector q) { *at = q; }
 
 // Keeps an address in registers. NVRTC would work it out again inside the guard of each
 // store, which short rows feel. The backward pass has no registers to spare for it.
-INLINE OUT* kept(OUT* at) {
+template <class T>
+INLINE T* kept(T* at) {
 #ifdef __CUDACC_RTC__
     if (!BACKWARD) asm("" : "+l"(at));
     __builtin_assume(__isGlobal(at));

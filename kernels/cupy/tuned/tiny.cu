@@ -1,8 +1,7 @@
 // Rows that are too short for vectorized loads of their own. A block copies
 // them to shared memory as one array, gives each row to a thread, and copies them back.
 //
-// A block of THREADS takes ROUNDS rows a thread, each of at most HELD elements. If they
-// are the few columns of small planes (NESTED), it takes `planes` whole ones.
+// A block of THREADS takes ROUNDS rows a thread, each of at most HELD elements.
 #include "finish.cuh"
 
 constexpr int TILE = THREADS * ROUNDS * HELD;
@@ -25,19 +24,16 @@ INLINE void copy_flat(T* to, const T* from, int count, Work meanwhile) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-softmax(const IN* x, OUT* y, const void* other, void* per_row, const Task task,
-        int planes) {
+softmax(const IN* x, OUT* y, const void* other, void* per_row, const Task task) {
     constexpr bool WIDENS = sizeof(OUT) > sizeof(IN);
     __shared__ __align__(16) IN input[TILE], dy[BACKWARD ? TILE : 1];
     __shared__ __align__(16) OUT wider[WIDENS ? TILE : 1];
     OUT* output = WIDENS ? wider : (OUT*)input;
 
-    const int n = task.n, inside = NESTED ? task.inside : 1;
-    const i64 plane = (i64)blockIdx.x * planes, first = plane * inside;
-    const int rows = min(task.outside - plane, (i64)planes) * inside;
+    const i64 first = (i64)blockIdx.x * (THREADS * ROUNDS);
+    const int n = task.n, rows = min(task.outside - first, (i64)(THREADS * ROUNDS));
     auto target_of = [&](int row) {
-        const Arrays arrays = {x, y, other, per_row};
-        return Target(arrays, plane + row / inside, row % inside, row < rows, task);
+        return Target({x, y, other, per_row}, first + row, 0, row < rows, task);
     };
     Target next;
     copy_flat(input, x + first * n, rows * n, [&] {
@@ -50,7 +46,7 @@ softmax(const IN* x, OUT* y, const void* other, void* per_row, const Task task,
     // The lengths that would have the worst, multiples of 16 bytes, go to warp.cu.
     for (int row = threadIdx.x; row < rows; row += THREADS) {
         Held<1> item[HELD];
-        auto at = [&](int i) { return (row / inside * n + i) * inside + row % inside; };
+        auto at = [&](int i) { return row * n + i; };
         auto has = [&](int i) { return i < SHORTEST || i < n; };
 #pragma unroll
         for (int i = 0; i < HELD; i++)

@@ -11,7 +11,7 @@ from softmax_lab.display.palette import BLACK, Look
 _CUDA_FILES = (
     "task.cuh packs.cuh stats.cuh finish.cuh tiny.cu slice.cuh warp.cu block.cu "
     "cluster.cuh cluster.cu overflow.cu combine.cuh split.cu "
-    "strip.cuh column.cu tile.cuh tile.cu tile_split.cu"
+    "strip.cuh column.cu tile.cuh tile.cu tile_split.cu sheet.cuh panel.cuh panel.cu"
 )
 _COMMON_FILES = "stats tiny slice team overflow combine split strip tile tile_split"
 _CUDA = [f"cupy/tuned/{name}" for name in _CUDA_FILES.split()]

@@ -6,6 +6,7 @@ blocks small enough that an SM has several: while one block adds up, the others 
 
 import functools
 import math
+import operator
 import struct
 from typing import Any
 
@@ -26,8 +27,8 @@ class _Kind:
 
     def __init__(self, variant: Variant) -> None:
         operation, options = variant.operation, variant.options._asdict()
-        self.roles = _ROLES.get(operation, (0, 1, 0, 1))
-        self.names = tuple(operation.names[k] for k in self.roles)
+        self.in_roles = operator.itemgetter(*_ROLES.get(operation, (0, 1, 0, 1)))
+        self.names = self.in_roles(operation.names)
         self.size = TYPES[variant.in_type].itemsize
         self.out_width = 16 // TYPES[variant.out_type].itemsize
         self.inputs = 2 if operation == BACKWARD else 1  # held for each element
@@ -45,15 +46,59 @@ class _Kind:
         named |= {"OPERATION": operation.name.upper(), "SMOOTH": int(self.sums == 5)}
         self.defines = *named.items(), ("SIGN", (beta > 0) - (beta < 0))
 
+    def unit(self, width: int) -> int:
+        """The packs that make 16 registers. A thread holds 16, 32 or at a pinch 48."""
+        return (4 if width > 1 else 64 // max(self.size, 4)) // self.inputs
+
 
 def plan(p: Problem, card: DeviceInfo) -> Plan:
     """The first regime that suits the problem. One that does not gives None."""
     job, (_, along, inner) = _Job(p, card), p.layouts[0].strides
     runs_across = p.inside > 1 and abs(inner) < abs(along)  # neighbours differ in row
+    if runs_across and job.splits_sectors() and (found := job.panel()):
+        return found
     # A plane too small to occupy a block is better taken as strided rows.
     if runs_across and not (p.n > 32 and p.n * p.inside < 256):
-        return job.tiny() or (job.column() if p.n <= 32 else job.tile())
-    return job.tiny() or job.warp() or job.block() or job.read_twice()
+        return job.column() if p.n <= 32 else job.tile()
+    short = p.n < 192 and (job.panel() if job.is_shifted else job.tiny())
+    return short or job.held_row() or job.read_twice()
+
+
+@functools.lru_cache(maxsize=1024)  # a call on a new shape would feel this search
+def _holders(kind: _Kind, packs: int, clusters: int, *row: Any) -> tuple | None:
+    """Who holds a row: the regime, its threads, those of a block, and definitions."""
+    unit, shifted = kind.unit(row[0]), row[2]
+    if packs <= 32 * 2 * unit:
+        # Two or three packs a lane keep enough loads in flight and spread a row's fixed
+        # costs. But it takes eight lanes side by side to read a whole cache line.
+        # The loss has higher fixed costs, so it takes half as many.
+        fewest = (8 if packs >= 8 else min(power_of_two(packs), 4)) >> kind.is_loss
+        wanted = ceil_div(packs, unit if kind.is_loss else ceil_div(3 * unit, 4))
+        lanes = min(max(power_of_two(wanted), fewest, 8 * shifted), 32)
+        held = max(ceil_div(packs, lanes), 1)
+        held = held if held <= 8 else 4 * ceil_div(held, 4)
+        resident = 4 if held * kind.inputs <= 8 else 2
+        return "warp", lanes, 128, _slice(*row, lanes, held, 256, resident)
+    # Each way has the packs that a thread holds, the most threads, and the blocks.
+    ways = [(unit, 256, 1), (2 * unit, 512 if clusters > 1 else 1024, 1)]
+    if (blocks := min(power_of_two(ceil_div(packs, 2 * unit * 256)), clusters)) > 1:
+        # Holding more keeps the blocks small, but a thread then computes for
+        # longer, and with 16-bit data it has twice as much to compute.
+        roomy = 512 if kind.size == 2 else 256
+        ways += [(2 * unit, roomy, blocks), (3 * unit, 768, blocks)]
+    for held, most, blocks in ways:
+        if (threads := 32 * ceil_div(packs, 32 * held * blocks)) <= most:
+            # These launch bounds leave a thread room for what it holds.
+            small = 512, 2 if shifted or kind.is_loss else 3
+            bounds = {unit: small, 2 * unit: (1024, 1), 3 * unit: (768, 1)}[held]
+            own = _slice(*row, 32, held, *bounds, blocks)
+            return "cluster" if blocks > 1 else "block", threads * blocks, threads, own
+    return None
+
+
+def _slice(*values: int) -> dict:
+    names = "WIDTH RAGGED SHIFTED NESTED LANES PACKS THREADS RESIDENT CLUSTER"
+    return dict(zip(names.split(), map(int, values), strict=False))
 
 
 class _Job:
@@ -61,102 +106,95 @@ class _Job:
 
     def __init__(self, p: Problem, card: DeviceInfo) -> None:
         self.p, self.card, self.kind = p, card, (kind := _Kind(p.variant))
-        self.layouts = [p.layouts[k] for k in kind.roles]
+        self.layouts = kind.in_roles(p.layouts)
         self.whole = self.layouts[: 1 + kind.inputs]  # those with a value each element
         # A row's start is made up of an offset and two strides.
-        (x, x_offset), lag, is_wide = self.whole[0], 0, True
-        outer, inner = p.outside > 1, p.inside > 1
-        for s, offset in self.whole:
+        (x, x_offset), lag, outer, inner = self.whole[0], 0, p.outside > 1, p.inside > 1
+        is_wide = x[1] == 1
+        for s, offset in self.whole[1:]:
             lags = offset - x_offset, (s[0] - x[0]) * outer, (s[2] - x[2]) * inner
             lag, is_wide = math.gcd(lag, *lags), is_wide and s[1] == 1
         # Shifted rows meet 16-byte boundaries at different elements in two arrays.
-        self.shifted = is_wide and lag % kind.out_width != 0
-        if self.shifted and p.n < 64:  # it would be mostly leftovers
-            self.shifted = is_wide = False
-        self.width = 16 // kind.size if is_wide else 1
+        self.is_shifted = shifted = is_wide and lag % kind.out_width != 0
+        if shifted and p.n < 64:  # it would be mostly leftovers
+            shifted = is_wide = False
+        width = 16 // kind.size if is_wide else 1
         # A ragged row is one that may start or end between two wide accesses.
         ends = math.gcd(p.n, x_offset, x[0] * outer, x[2] * inner)
-        self.ragged = self.shifted or ends % self.width != 0
-        self.packs = p.n // self.width - 2 * self.shifted  # the most that a row has
-        # The packs that make 16 registers. A thread holds 16, 32 or at a pinch 48.
-        self.unit = (4 if is_wide else 64 // max(kind.size, 4)) // kind.inputs
+        self.row = width, shifted or ends % width != 0, shifted, inner
+        self.packs = p.n // width - 2 * shifted  # the most that a row has
 
     def tiny(self) -> Plan | None:
         p, row_bytes = self.p, self.p.n * self.kind.size
-        both = row_bytes * self.kind.inputs
-        suits = row_bytes < 128 and p.n % self.width
-        if p.inside > 1:
-            suits = max(p.inside, p.n) <= 32 and both <= 128 and self.splits_sectors()
+        suits = row_bytes < 128 and p.n % self.row[0] and p.inside == 1
         if not (suits and self.is_dense()) or any(each.offset for each in self.whole):
             return None
-        threads, step = 128 if p.n <= 32 else 64, 1 if p.n <= 12 else 4
-        rounds = ceil_div(24, row_bytes) if self.kind.is_loss else 64 // both
-        rounds = max(rounds, ceil_div(8 * p.inside, threads))
-        planes = threads * rounds // p.inside // 8 * 8  # to keep each block aligned
+        block, step = 128 if p.n <= 32 else 64, 1 if p.n <= 12 else 4
+        rounds = max(64 // (row_bytes * self.kind.inputs), 1)
+        rounds = ceil_div(24, row_bytes) if self.kind.is_loss else rounds
         held = step * ceil_div(p.n, step)  # nearby lengths share their compiled code
-        own = dict(THREADS=threads, ROUNDS=rounds, HELD=held, SHORTEST=held - step + 1)
+        own = dict(THREADS=block, ROUNDS=rounds, HELD=held, SHORTEST=held - step + 1)
         why = f"rows of {p.n} are too short for vector loads of their own"
-        grid = ceil_div(p.outside, planes), threads, np.int32(planes)
-        return self.plan("tiny", why, grid, own | {"NESTED": int(p.inside > 1)})
+        return self.plan("tiny", why, (ceil_div(p.rows, block * rounds), block), own)
 
-    def warp(self) -> Plan | None:
-        packs, unit = self.packs, self.unit
-        if packs > 32 * 2 * unit:
+    def held_row(self) -> Plan | None:
+        p, packs = self.p, self.packs + -self.packs % (32 if self.packs > 256 else 1)
+        if not (found := _holders(self.kind, packs, self.card.max_cluster, *self.row)):
             return None
-        # Two or three packs a lane keep enough loads in flight and spread a row's fixed
-        # costs. But it takes eight lanes side by side to read a whole cache line.
-        # The loss has higher fixed costs, so it takes half as many.
-        fewest = (8 if packs >= 8 else min(power_of_two(packs), 4)) >> self.kind.is_loss
-        wanted = ceil_div(packs, unit if self.kind.is_loss else ceil_div(3 * unit, 4))
-        lanes = min(max(power_of_two(wanted), fewest, 8 * self.shifted), 32)
-        held = max(ceil_div(packs, lanes), 1)
-        held = held if held <= 8 else 4 * ceil_div(held, 4)
-        own = self.slice(lanes, held, 256, 4 if held * self.kind.inputs <= 8 else 2)
-        why = f"a row of {self.p.n:,} fits the registers of {lanes} of a warp's lanes"
-        return self.plan("warp", why, (ceil_div(self.p.rows * lanes, 128), 128), own)
-
-    def block(self) -> Plan | None:
-        packs, unit, clusters = self.packs, self.unit, self.card.max_cluster
-        # Each way has the packs that a thread holds, the most threads, and the blocks.
-        ways = [(unit, 256, 1), (2 * unit, 512 if clusters > 1 else 1024, 1)]
-        if (blocks := min(power_of_two(ceil_div(packs, 2 * unit * 256)), clusters)) > 1:
-            # Holding more keeps the blocks small, but a thread then computes for
-            # longer, and with 16-bit data it has twice as much to compute.
-            roomy = 512 if self.kind.size == 2 else 256
-            ways += [(2 * unit, roomy, blocks), (3 * unit, 768, blocks)]
-        for held, most, blocks in ways:
-            if packs <= held * most * blocks:
-                grid = self.p.rows * blocks, 32 * ceil_div(packs, 32 * held * blocks)
-                # These launch bounds leave a thread room for what it holds.
-                small = 512, 2 if self.shifted or self.kind.is_loss else 3
-                bounds = {unit: small, 2 * unit: (1024, 1), 3 * unit: (768, 1)}[held]
-                own = self.slice(32, held, *bounds) | {"CLUSTER": blocks}
-                holders = f"{blocks} blocks" if blocks > 1 else "one block"
-                why = f"a row of {self.p.n:,} fits the registers of {holders}"
-                return self.plan("cluster" if blocks > 1 else "block", why, grid, own)
-        return None
+        regime, team, threads, own = found
+        why = f"a row of {p.n:,} fits the registers of {team:,} threads"
+        return self.plan(regime, why, (ceil_div(p.rows * team, threads), threads), own)
 
     def read_twice(self) -> Plan:
-        rows, n, held = self.p.rows, self.p.n, 2 * self.unit
+        rows, n, held = self.p.rows, self.p.n, 2 * self.kind.unit(self.row[0])
         slices, count = (ceil_div(self.packs, held * k) for k in (512, 256))
+        own = _slice(*self.row, 32, held, 1024, 1)
         # A running sum drifts each time that it is rescaled, so the slices are limited.
         if rows >= self.card.units and slices <= 24:
-            own, part = self.slice(32, held, 512, 1), f"{held * 1024 / self.packs:.0%}"
+            own["THREADS"], part = 512, f"{held * 1024 / self.packs:.0%}"
             why = f"a block holds {part} of a row of {n:,}, and reads the rest twice"
             return self.plan("overflow", why, (rows, 512, np.int32(slices - 2)), own)
         why = f"a row of {n:,} fits no block or cluster of this card"
-        own, grid = self.slice(32, held, 1024, 1), (rows * count, 256, np.int32(count))
+        grid = rows * count, 256, np.int32(count)
         return self.plan("split", why, grid, own, 0, count, 1, grid)
 
+    def panel(self) -> Plan | None:
+        (outside, n, inside), kind, (x, y, *_) = self.p.shape, self.kind, self.whole
+        out_size, strides = 16 // kind.out_width, [each.strides for each in self.whole]
+        apart = x != y or out_size > kind.size
+        room = min(self.card.max_shared // 6, 38_000)  # in bytes, and then in elements
+        room //= kind.size * kind.inputs + apart * out_size
+        span, down = max(s[0] for s in strides), ceil_div(n * inside, room - 8)
+        # A tile cannot load pairs from a few 16-bit columns, so they get a cluster.
+        most = self.card.max_cluster if kind.size == 2 and inside <= 8 else 1
+        flat = inside <= 512 and down <= most and span <= 2 * n * inside
+        flat &= all(s[1:] == (inside, 1) and s[0] > 0 for s in strides)
+        if flat := flat and y.strides[0] == n * inside:
+            planes, columns, across = max(room // span, 1), inside, 1
+        elif n <= 32 < inside and all(s[2] == 1 <= min(s) for s in strides):
+            columns = min(round_down(max(room // n, 16)), power_of_two(inside))
+            planes, down, across = 1, 1, ceil_div(inside, columns)
+        else:
+            return None
+        # Rows get more lanes each, or those of a warp would meet in the same banks.
+        team = power_of_two(ceil_div(n, down * (2 * kind.unit(1) if inside > 1 else 8)))
+        warps = ceil_div(planes * columns * team, 32)  # of work, to be dealt out evenly
+        block = 32 * ceil_div(warps, ceil_div(warps, 8)) if flat else 256
+        own = {f"STRIDE_{k}": s[1] % 8 for k, s in enumerate((*strides, x.strides)[:3])}
+        own |= dict(FLAT=int(flat), APART=int(apart), COLUMNS=columns, CLUSTER=down)
+        own |= dict(ROOM=room, THREADS=block, TEAM=team, HELD=ceil_div(n, down * team))
+        even = 16 * ceil_div(inside, 16 * across)  # so the last is not nearly empty
+        shape = struct.pack("5i", planes, even, across, *divmod(n, down))
+        grid = ceil_div(outside, planes) * across * down, block, shape
+        why = f"{planes * columns:,} misaligned rows go through shared memory together"
+        return self.plan("panel", why, grid, own)
+
     def column(self) -> Plan:
-        p, size, abreast = self.p, self.kind.size, int(self.splits_sectors())
-        width = self.column_width(min(2 * size, 8) if self.kind.is_loss else 8)
-        held, threads = p.n if p.n <= 4 else 4 * ceil_div(p.n, 4), 128 << abreast
-        rounds = max(32 * abreast // (held * width * size), 1)
-        own = self.strip(width, held, 1, abreast) | dict(THREADS=threads, ROUNDS=rounds)
-        grid = ceil_div(p.rows, threads * width * rounds), threads
+        p, most_bytes = self.p, min(2 * self.kind.size, 8) if self.kind.is_loss else 8
+        width, held = self.column_width(most_bytes), p.n + -p.n % 4 * (p.n > 4)
         why = f"a thread can hold whole columns of {p.n}"
-        return self.plan("column", why, grid, own)
+        grid = ceil_div(p.rows, 128 * width), 128
+        return self.plan("column", why, grid, self.strip(width, held, 1, 0))
 
     def tile(self) -> Plan:
         """Each thread holds `held` accesses of `width` columns, `lines` lines apart.
@@ -182,7 +220,7 @@ class _Job:
                 columns = width * ceil_div(ceil_div(p.inside, across) + skewed, width)
             down, threads = ceil_div(p.n, held * lines), columns * lines // width
             shape = struct.pack("4i", columns - skewed, lines, across, down)
-            return p.outside * across * down, 32 * ceil_div(threads, 32), np.void(shape)
+            return p.outside * across * down, 32 * ceil_div(threads, 32), shape
 
         # Each way has a tile's columns, its most threads, and the most tiles down.
         narrow = (p.inside | skewed) + skewed if is_whole else 32
@@ -193,14 +231,16 @@ class _Job:
         fitting = [way[:2] for way in ways if tiles_down(*way[:2]) <= way[2]]
         twice = 64 if is_split and size == 2 else narrow, 512
         columns, threads = fitting[0] if fitting else twice
-        down = (power_of_two if fitting else int)(tiles_down(columns, threads))
-        lines = unit * ceil_div(p.n, down * held * unit)
+        up = power_of_two if fitting and not is_split else int
+        lines = unit * ceil_div(p.n, up(tiles_down(columns, threads)) * held * unit)
         down, abreast = ceil_div(p.n, held * lines), 0
         if is_split and fitting:
             held = 2 * ceil_div(p.n, down * lines * 2)
-            # The tiles that store together have a whole line, or else 1 KB of it.
-            across, most = ceil_div(p.inside, columns - skewed), clusters // down
-            abreast = across if across <= most else min(1024 // size // columns, most)
+            # The tiles that store together have a whole line, or else 1 KB of it. But
+            # large clusters are slow to start, so tall ones have little or no company.
+            across, few = ceil_div(p.inside, columns - skewed), 1024 // size // columns
+            short, tall = across if across <= 8 else few, 1 + (across > 4 >= down)
+            abreast = min(tall if down > 1 else short, clusters)
         grid = last = tiling(columns, lines, abreast or 1)
         if is_split and not fitting:  # the second read merges nothing, so it is flat
             abreast = min(ceil_div(p.inside, 512), 2, clusters)
@@ -216,12 +256,6 @@ class _Job:
         why = f"{holders} {columns} neighbouring columns of {p.n:,} in registers"
         return self.plan("tile", why, grid, own | {"CLUSTER": down}, shared)
 
-    def slice(self, lanes: int, packs: int, threads: int, resident: int) -> dict:
-        shape = {"WIDTH": self.width, "LANES": lanes, "PACKS": packs}
-        shape |= {"RAGGED": int(self.ragged), "SHIFTED": int(self.shifted)}
-        shape |= {"NESTED": int(self.p.inside > 1)}
-        return shape | {"THREADS": threads, "RESIDENT": resident}
-
     def strip(self, width: int, held: int, lines: int, abreast: int) -> dict:
         step = lines * max(abs(each.strides[1]) for each in self.whole)
         shape = dict(WIDTH=width, HELD=held, SKEWED=0, ABREAST=abreast, CLUSTER=1)
@@ -234,8 +268,9 @@ class _Job:
         the number of parts, the step between them, and the last launch's grid.
         """
         p, kind, source = self.p, self.kind, sources.read(f"cupy/tuned/{regime}.cu")
-        sizes = [*p.shape, *(step for each in self.layouts for step in each.strides)]
-        task = np.void(kind.pack(*sizes, *kind.constants, kind.fill(p.n), 1 / p.n))
+        (x, _), (y, _), (other, _), (per_row, _) = self.layouts
+        sizes = p.outside, p.n, p.inside, *x, *y, *other, *per_row
+        task = kind.pack(*sizes, *kind.constants, kind.fill(p.n), 1 / p.n)
         defines = *kind.defines, *own.items()
 
         def launch(entry: str, grid: tuple, *buffers: str) -> Launch:

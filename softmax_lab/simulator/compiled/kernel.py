@@ -72,8 +72,7 @@ def _value(machine: Machine, parameter: Variable, given: Any) -> Any:
     if space == "global":
         _check_array(name, kind, given)
         return machine.argument(name, given, machine.scheduler.skews.get(id(given), 0))
-    if isinstance(given, np.void) and given.nbytes == kind.size:
-        content = given.tobytes()
+    if isinstance(given, np.void | bytes) and len(content := bytes(given)) == kind.size:
         return parameter._replace(content=content) if space else kind.read(content)
     wanted: Any = {"int": numbers.Integral, "float": numbers.Real}.get(kind.kind, ())
     if not isinstance(given, wanted):
