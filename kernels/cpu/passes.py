@@ -172,9 +172,9 @@ def add_exponentials(
 ) -> Tally:
     """Adds each exp(beta * (x - maximum)). With `keep`, leaves it in y if it can.
 
-    This pass is all arithmetic, so meanwhile it fetches what lies `ahead` of x: the
-    next `highest` then finds its data in the cache. If nothing follows, pass 0: a
-    prefetch from an unmapped page is harmless but slow.
+    This pass is all arithmetic, so meanwhile it fetches what lies `ahead` of x and y:
+    the next rows then find both in the cache. If nothing follows, pass 0: a prefetch
+    from an unmapped page is harmless but slow.
     """
     x, y, zero = strips.x, strips.y, simd.splat(0, max_val)
 

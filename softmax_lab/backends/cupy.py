@@ -33,29 +33,16 @@ _WAIT = """extern "C" __global__ void wait(long long cycles) {
 _QUEUEING_CYCLES = 600_000  # for each run; enough for Numba's launches, the slowest
 
 
-def _prepared(function: int, launch: Launch, names: Sequence[str]) -> Prepared:
-    """A launch with everything worked out but the buffers' addresses."""
-    # The driver takes a table of pointers, one to each argument's bytes. Those lie in
-    # one array, which starts with the addresses.
-    data, places = bytes(8 * len(names)), []
-    for arg in launch.args:
-        places.append(8 * names.index(arg) if isinstance(arg, str) else len(data))
-        data = data if isinstance(arg, str) else b"".join((data, arg))
-    values, lock = array.array("B", data), threading.Lock()
-    start = values.buffer_info()[0]
-    table = array.array("Q", [start + place for place in places])
-    groups, block = (*launch.groups, 1, 1)[:3], (*launch.block, 1, 1)[:3]
-    fill = functools.partial(struct.pack_into, "Q" * len(names), values, 0)
-    go = functools.partial(
-        driver.launchKernel, function, *groups, *block, launch.shared
-    )
+class _Arguments(threading.local):
+    """The driver takes a table of pointers to a launch's arguments, and copies them."""
 
-    def run(addresses: Sequence[int], stream: int) -> None:
-        with lock:
-            fill(*addresses)
-            go(stream, table.buffer_info()[0], 0)
+    def __init__(self) -> None:  # room for 32, of up to 192 bytes each
+        values = array.array("B", bytes(32 * 192))
+        self.table = values.buffer_info()[0] + 192 * np.arange(32, dtype=np.uint64)
+        self.both = values, self.table.ctypes.data
 
-    return run
+
+_arguments = _Arguments()
 
 
 class CupyDevice(Device):
@@ -172,17 +159,28 @@ class CupyDevice(Device):
 
     def _launcher(self, launch: Launch, names: Sequence[str] = ()) -> Prepared:
         is_large = launch.shared > 32 * 1024  # with the static, it may pass 48 KB
-        key = launch.source, launch.defines, launch.entry, is_large
+        key = launch.source.text, launch.defines, launch.entry, is_large
         if (function := self._functions.get(key)) is None:
-            module = driver.moduleLoadData(nvrtc.cubin(*key[:2], self._arch))
-            function = driver.moduleGetFunction(module, launch.entry)
+            code = nvrtc.cubin(launch.source, launch.defines, self._arch)
+            function = driver.moduleGetFunction(driver.moduleLoadData(code), key[2])
             if is_large:
                 room = self.info.max_shared - driver.funcGetAttribute(1, function)
                 driver.funcSetAttribute(function, _MAX_DYNAMIC_SHARED, room)
             if self.info.max_cluster > 8 and "CLUSTER" in dict(launch.defines):
                 driver.funcSetAttribute(function, _ALLOW_LARGE_CLUSTERS, 1)
             self._functions[key] = function
-        return _prepared(function, launch, names)
+        order = [names.index(arg) for arg in launch.args if isinstance(arg, str)]
+        others = [b"".join([arg]) for arg in launch.args[len(order) :]]  # they follow
+        layout = "Q184x" * len(order) + "192s" * len(others)
+        (x, y, z, *_), (u, v, w, *_) = (*launch.groups, 1, 1), (*launch.block, 1, 1)
+        shared = launch.shared
+
+        def run(addresses: Sequence[int], stream: int) -> None:
+            values, table = _arguments.both
+            struct.pack_into(layout, values, 0, *[addresses[k] for k in order], *others)
+            driver.launchKernel(function, x, y, z, u, v, w, shared, stream, table, 0)
+
+        return run
 
 
 def _describe(index: int, api: str = "cupy") -> DeviceInfo:

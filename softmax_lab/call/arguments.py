@@ -47,10 +47,8 @@ class Request:
             shape = each.shape(self.shape, self.axis) if each.per_row else None
             kind = given[k] is not None, x, self.variant.type_of(each), shape
             self.makers.append((k, library.maker(*kind)))
-            if not n and shape is not None and math.prod(shape):
-                raise ValueError(
-                    f"The rows are empty, so they have no {operation.name}."
-                )
+            if not n and shape is not None and 0 not in shape:
+                raise ValueError(f"The rows are empty, so they have no {each.name}.")
         if operation.check_values and self.card is None:  # a card would have to stall
             inputs = [*map(arrays.to_numpy, self.operands[: self.count])]
             operation.check_values(inputs, n, self.variant.options)
@@ -155,10 +153,9 @@ def _check_match(
 
 def _from_python(x: Any, plain_type: str, name: str) -> np.ndarray:
     if hasattr(x, "__cuda_array_interface__"):
-        raise TypeError(
-            f"CUDA data must be an array of CuPy, PyTorch or Numba, not "
-            f"{type(x).__name__}. Pass cupy.asarray({name}), which copies nothing."
-        )
+        fault = "CUDA data must be an array of CuPy, PyTorch or Numba"
+        cure = f"Pass cupy.asarray({name}), which copies nothing."
+        raise TypeError(f"{fault}, not {type(x).__name__}. {cure}")
     try:
         array = np.asanyarray(_checked_items(x, name, 64))
     except ValueError as error:

@@ -10,7 +10,7 @@ from softmax_lab.core import SOFTMAX, Operation, Variant
 from softmax_lab.core.softmax import BACKWARD, LOSS, LOSS_BACKWARD, OPERATIONS
 from softmax_lab.designs import registry
 
-# `torch.library.custom_op` would be shorter, but its checks double the host's time.
+# `torch.library.custom_op` would be shorter, but takes the host a third longer.
 _LIBRARY = torch.library.Library("softmax_lab", "FRAGMENT")
 _type_name = torch.compiler.assume_constant_result(lambda t: arguments.check_dtype(t))
 
@@ -93,7 +93,7 @@ def _register(operation: Operation) -> Any:
     def backward(ctx: Any, dy: Any, *_: Any) -> tuple:
         saved, settings = ctx.saved_tensors, ctx.settings
         if operation is LOSS:
-            (dx,) = perform(LOSS_BACKWARD, (*saved, dy, None), *settings)
+            dx = _OPS[LOSS_BACKWARD.name](*saved, dy, *settings)
         elif operation is SOFTMAX:
             (y, filled), (axis, kernel, _dtype, log, beta, _fill) = saved, settings
             (dx,) = perform(BACKWARD, (y, dy, None), axis, kernel, None, log, beta)
@@ -111,8 +111,7 @@ def _register(operation: Operation) -> Any:
     schema = f"({', '.join(names)}) -> ({', '.join(['Tensor'] * len(outputs))})"
     _LIBRARY.define(operation.name + schema, tags=[torch.Tag.pt2_compliant_tag])
     op = getattr(torch.ops.softmax_lab, operation.name).default
-    steps = map(staticmethod, (forward, backward))
-    methods = dict(zip(("forward", "backward"), steps, strict=True))
+    methods = {"forward": forward, "backward": backward}
     recorded: Any = type(operation.name, (torch.autograd.Function,), methods)
     _LIBRARY.impl(op, torch.compiler.disable(run), "CompositeExplicitAutograd")
     _LIBRARY.impl(op, dispatch, "Autograd")

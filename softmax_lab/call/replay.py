@@ -29,20 +29,21 @@ def _slot(*_key: Any) -> list:
 
 def _any_shape(name: str, facts: list, settings: tuple) -> list:
     """The slot of a function that makes another shape's entry."""
-    first, alike = facts[0], [fact and fact == facts[0] for fact in facts]
+    first, alike = facts[0], [fact == facts[0] if fact else None for fact in facts]
     return _slot(name, 0 in first[0], len(first[0]), first[1:], *alike, *settings)
 
 
 def attempt(name: str, operands: tuple, settings: tuple) -> list[Any] | None:
     """The outputs, if a call like this is remembered."""
-    at, facts, first = [], [], operands[0]
+    at, first = [], operands[0]
+    facts: list = []
     try:
         library = arrays.KNOWN[type(first)]
         for operand in operands:
             at.append(address := 0 if operand is None else library.address(operand))
-            facts.append(None if operand is None else library.facts(operand, address))
+            facts.append(operand is not None and library.facts(operand, address))
         if not (slot := _slot(name, *facts, *settings)):
-            slot[:] = _any_shape(name, facts, settings)[0]((*first.shape,))
+            slot[:] = _any_shape(name, facts, settings)[0]((*facts[0][0],))
         launch, overlaps, context_now, context, card, outputs = slot
     except (AttributeError, LookupError, TypeError, ValueError, RuntimeError):
         return None  # the checks will say what is wrong, if anything is
@@ -62,29 +63,27 @@ def attempt(name: str, operands: tuple, settings: tuple) -> list[Any] | None:
 
 def remember(given: tuple, settings: tuple, call: Request, *how: Any) -> None:
     """Keeps a call, unless it converts an operand, or checks what may be changed."""
-    (raw, device, launch, context), library, variant = how, call.library, call.variant
+    (raw, device, launch, context), library = how, call.library
+    operation, variant, axis = call.variant.operation, call.variant, call.axis
     places = [k for k, operand in enumerate(given) if operand is not None]
     others = [s for s in settings if type(s).__name__ != "dtype"]  # as PyTorch's is
     is_fixed = all(isinstance(setting, _CANNOT_CHANGE) for setting in others)
-    is_fixed &= call.card is not None or not variant.operation.check_values
+    is_fixed &= call.card is not None or not operation.check_values
     if not is_fixed or any(given[k] is not call.operands[k] for k in places):
         return
     # The places of two operands, and the distances between which they overlap.
     pairs = [(i, k) for i, k in itertools.combinations(places, 2) if k >= call.count]
     overlaps = [(i, k, *layout.overlap(raw[i], raw[k])) for i, k in pairs]
-    rest, name = (
-        (device.context, context, call.card, call.makers),
-        variant.operation.name,
-    )
-    facts = [a if a is None else library.facts(a, library.address(a)) for a in given]
+    rest, name = (device.context, context, call.card, call.makers), operation.name
+    facts: Any = [a is not None and library.facts(a, library.address(a)) for a in given]
     _slot(name, *facts, *settings)[:] = launch, overlaps, *rest
-    plan, axis, size = call.kernel.design.plan, call.axis, raw[0].itemsize
+    plan, size = call.kernel.design.plan, raw[0].itemsize
 
     def entry(shape: tuple) -> tuple:
         if device.context() != context:  # a kernel would be loaded into the wrong one
             return ()
         found = plan(Problem.of_shape(variant, shape, axis), device.info)
-        launch = device.prepare(found, variant.operation.names)
+        launch = device.prepare(found, operation.names)
         spans = [(*p, -(span := size * math.prod(shape)), span) for p in pairs]
         return (launch, spans, *rest) if launch else ()
 

@@ -173,7 +173,5 @@ _FILES = "rows tiny columns split tiles operations forward backward loss passes 
 _FILES += "functions simd formats jobs sizes machine"
 _PORTABLE = "portable", _ONE_LOOP, "portable", plan_portable, Look(VIOLET, "h")
 _TUNED = "tuned", _REGIMES, _FILES, plan_tuned, Look(BLACK, "*")
-DESIGNS = (
-    _declare(*_PORTABLE, operation=SOFTMAX),
-    *(_declare(*_TUNED, operation=each, tight_bound=True) for each in OPERATIONS),
-)
+DESIGNS = [_declare(*_PORTABLE, operation=SOFTMAX)]
+DESIGNS += [_declare(*_TUNED, operation=each, tight_bound=True) for each in OPERATIONS]

@@ -27,13 +27,9 @@ def declare(name: str, summary: str, subgroups: bool = False, **more: Any) -> De
 
 
 def _plan(
-    file: str,
-    thread_per_row: bool,
-    subgroups: bool,
-    problem: Problem,
-    device: DeviceInfo,
-    block: int | None = None,
-) -> Plan:
+    file: str, thread_per_row: bool, subgroups: bool,
+    problem: Problem, device: DeviceInfo, block: int | None = None,
+) -> Plan:  # fmt: skip
     rows, n, operation = problem.rows, problem.n, problem.variant.operation
     if subgroups and not device.warp:
         cure = f"{device.api}/shared needs none."

@@ -147,9 +147,8 @@ class ProbedWriter(Writer):
             text += f"_run.recorder.visit({self._value(self._code)}, {label})\n"
         if op == "getiter":
             to, items = self._text(step.target), self._text(source.value)
-            return (
-                f"{text}{to}, {to}_k, {to}_n = {items}, 0, {self._value(len)}({items})"
-            )
+            length = f"{self._value(len)}({items})"
+            return f"{text}{to}, {to}_k, {to}_n = {items}, 0, {length}"
         if op == "iternext":
             to, items = self._text(step.target), self._text(source.value)
             self._counters[label] = [k := f"{items}_k"]

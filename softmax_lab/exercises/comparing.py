@@ -13,6 +13,8 @@ from softmax_lab.exercises.inputs import Case
 from softmax_lab.exercises.targets import Target
 from softmax_lab.exercises.verdict import Mistake
 
+_SHOWN = 49  # the most elements that are printed in full
+
 
 def compare(got: Any, want: Any, case: Case, target: Target) -> None:
     """Raises a `Mistake` unless `got` is right. Its cause says only what is seen."""
@@ -29,7 +31,7 @@ def compare(got: Any, want: Any, case: Case, target: Target) -> None:
     place = tuple(map(int, np.argwhere(unwritten if unwritten.any() else ~good)[0]))
     yours = "never written" if unwritten.any() else f"{got[place]:.7g}"
     cause = f"Element {list(place)} is {yours}, and should be {want[place]:.7g}."
-    row = place[:-1] if got.size > 49 else ()  # `show` might leave that row out
+    row = place[:-1] if got.size > _SHOWN else ()  # `show` might leave that row out
     parts = {"yours": got[row], "right": want[row]}.items()
     evidence = [show(f"{name}{[*row] or ''}", values) for name, values in parts]
     evidence.append(f"wrong: {(~good).sum()} of {good.size}")
@@ -49,7 +51,7 @@ def show(name: str, value: Any) -> str:
         return f"{name} = {value!s}" if number else f"{name} = {reprlib.repr(value)}"
     prefix = f"{name} = "
     digits: Any = {"float_kind": lambda number: f"{number:.6g}"}
-    layout: Any = {"separator": ", ", "prefix": prefix, "threshold": 49}
+    layout: Any = {"separator": ", ", "prefix": prefix, "threshold": _SHOWN}
     text = np.array2string(value, max_line_width=88, formatter=digits, **layout)
     return prefix + text + (f"  (shape {value.shape})" if "..." in text else "")
 

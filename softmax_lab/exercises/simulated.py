@@ -116,12 +116,9 @@ class Compiled(Simulated):
     """
 
     def __init__(
-        self,
-        like: str,
-        groups: Callable[[int, int], int] | None = None,
-        needs: Sequence[str] = (),
-        budgets: Sequence[Budget] = (),
-    ) -> None:
+        self, like: str, groups: Callable[[int, int], int] | None = None,
+        needs: Sequence[str] = (), budgets: Sequence[Budget] = (),
+    ) -> None:  # fmt: skip
         self.like, self.needs, self._design = like, needs, lesson_design(like)
         self.api, each = self._design.api, BLOCK if self._design.thread_per_row else 1
         count = groups or (lambda rows, n: ceil_div(rows, each))

@@ -240,12 +240,9 @@ class Accuracy(Result[Deviation]):
         return max(ran, default=math.nan)
 
     def _figures(self, row: Deviation) -> dict[str, str]:
-        ran = not math.isnan(row.worst)
-        return {
-            "worst ulps": number(row.worst) if ran else "",
-            "mean ulps": number(row.mean) if ran else "",
-            "bound": ("holds" if row.within_bound else "BROKEN") if ran else "",
-        }
+        found = {"worst ulps": number(row.worst), "mean ulps": number(row.mean)}
+        found["bound"] = "holds" if row.within_bound else "BROKEN"
+        return dict.fromkeys(found, "") if math.isnan(row.worst) else found
 
 
 class Throughput(Result[Timing]):

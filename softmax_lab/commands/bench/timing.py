@@ -30,10 +30,8 @@ ROLE = Role("bench", deadline=120, muted=2)  # for one measurement, with its com
 CALLS = 1000
 _COMPILING = 0.02  # seconds: a small call that takes longer has been compiling
 _BYTES_A_WORKER = 6 * 2**30  # of the card: a workspace, a peer's results and a context
-_CACHES = (
-    "SOFTMAX_LAB_CACHE CUDA_CACHE_PATH POCL_CACHE_DIR MESA_SHADER_CACHE_DIR "
-    "__GL_SHADER_DISK_CACHE_PATH PYOPENCL_NO_CACHE"
-)
+_CACHES = "SOFTMAX_LAB_CACHE CUDA_CACHE_PATH POCL_CACHE_DIR MESA_SHADER_CACHE_DIR "
+_CACHES += "__GL_SHADER_DISK_CACHE_PATH PYOPENCL_NO_CACHE"
 
 Share = tuple[Peer, Sequence[Workload]]  # what one worker times
 

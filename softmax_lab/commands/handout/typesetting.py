@@ -54,9 +54,8 @@ def _run(tool: str, options: list, text: str, cwd: str) -> bytes:
     done = subprocess.run(command, input=text.encode(), cwd=cwd, capture_output=True)
     said = done.stderr.decode(errors="replace")
     if done.returncode:
-        raise ValueError(
-            f"{tool} failed on the lessons, and nothing was written. Fix "
-            f"what is named below, or else update {tool}.\n{said[:2000].rstrip()}"
-        )
+        fault = f"{tool} failed on the lessons, and nothing was written."
+        cure = f"Fix what is named below, or else update {tool}."
+        raise ValueError(f"{fault} {cure}\n{said[:2000].rstrip()}")
     print(said, end="", file=sys.stderr)  # warnings, such as mathematics not set
     return done.stdout

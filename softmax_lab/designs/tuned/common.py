@@ -105,9 +105,7 @@ def _plan(
     types = {"IN": p.variant.in_type.upper(), "OUT": p.variant.out_type.upper()}
 
     def launch(file: str, groups: int, group: int, columns: int, **own: int) -> Launch:
-        defines: Any = (
-            types | modes | {"GROUP": group, "SLOTS": group, "PHASE": 0} | own
-        )
+        defines: Any = types | modes | dict(GROUP=group, SLOTS=group, PHASE=0) | own
         args: Any = ["x", "y", "parts"] if defines["PHASE"] else ["x", "y"]
         args += [*np.array(p.shape, integer), *np.array([count, columns], np.int32)]
         args += [*reals]

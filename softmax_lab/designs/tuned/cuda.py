@@ -142,7 +142,7 @@ class _Job:
         if not (found := _holders(self.kind, packs, self.card.max_cluster, *self.row)):
             return None
         regime, team, threads, own = found
-        why = f"a row of {p.n:,} fits the registers of {team:,} threads"
+        why = f"a row of {p.n:,} fits the registers of {team} threads"
         return self.plan(regime, why, (ceil_div(p.rows * team, threads), threads), own)
 
     def read_twice(self) -> Plan:
@@ -271,21 +271,18 @@ class _Job:
         (x, _), (y, _), (other, _), (per_row, _) = self.layouts
         sizes = p.outside, p.n, p.inside, *x, *y, *other, *per_row
         task = kind.pack(*sizes, *kind.constants, kind.fill(p.n), 1 / p.n)
-        defines = *kind.defines, *own.items()
-
-        def launch(entry: str, grid: tuple, *buffers: str) -> Launch:
-            args = *buffers, task, *grid[2:]
-            return Launch(source, entry, grid[:1], grid[1:2], args, defines, *more[:1])
-
+        args, defines = (*kind.names, task, *grid[2:]), (*kind.defines, *own.items())
         if len(more) < 2:
-            return Plan((launch("softmax", grid, *kind.names),), regime, why)
-        (_, parts, step, last), buffers = more, (*kind.names, "parts")
+            only = Launch(source, "softmax", grid[:1], grid[1:2], args, defines, *more)
+            return Plan((only,), regime, why)
+        (shared, parts, step, last), launches = more, []
         mergers = 32 * min(ceil_div(parts, 64), 32), np.int32(parts), np.int64(step)
-        first = launch("summarise_parts", grid, *buffers)
-        middle = launch("combine", (p.rows, *mergers), "parts")
-        launches = first, middle, launch("finish_parts", last, *buffers)
+        entries = "summarise_parts", "combine", "finish_parts"
+        for entry, g in zip(entries, (grid, (p.rows, *mergers), last), strict=True):
+            args = *(() if entry == "combine" else kind.names), "parts", task, *g[2:]
+            launches.append(Launch(source, entry, g[:1], g[1:2], args, defines, shared))
         scratch = {"parts": (kind.sums * p.rows * parts, kind.real)}
-        return Plan(launches, regime.replace("_", " "), why, scratch)
+        return Plan((*launches,), regime.replace("_", " "), why, scratch)
 
     def is_dense(self) -> bool:
         dense = (self.p.n * self.p.inside, self.p.inside, 1)
