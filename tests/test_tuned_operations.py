@@ -86,7 +86,7 @@ def smoothed(operation, type):
         (CROSS_ENTROPY.variant("float16"), (2, 5, 48), 0, "column"),
         (CROSS_ENTROPY.variant("float32"), (80, 4, 7), 0, "panel"),
         (smoothed(CROSS_ENTROPY, "bfloat16"), (1, 17, 531), 0, "panel"),
-        (BACKWARD.variant("float32"), (2, 5, 141), 9, "panel"),
+        (BACKWARD.variant("float32"), (2, 5, 841), 9, "panel"),
         (BACKWARD.variant("bfloat16"), (40, 40, 1), 1, "panel"),
         (smoothed(LOSS, "float16"), (2, 1101, 3), 0, "panel"),
         (WIDENING, (9, 37, 9), 1, "panel"),
@@ -114,3 +114,36 @@ def test_on_a_card(shape, clusters):
     check(kernel, smoothed(LOSS, "float64"), shape)
     check(kernel, LOSS_BACKWARD.variant("float16"), shape)
     check(kernel, WIDENING if clusters else SOFTMAX.variant("float64"), shape, 1)
+
+
+def all_but_the_last_token(kernel, variant, shape):
+    """Rows that are dense within each plane, as in `logits[:, :-1]`."""
+    kernel, (outside, n, inside) = kernel(variant.operation), shape
+    inputs, handle = inputs_of(variant, shape), kernel.open()
+    whole, row = Layout((inside * n, 1, n)), Layout((inside, 0, 1))
+    layouts = [row if each.per_row else whole for each in variant.operation.operands]
+    layouts[0] = Layout(((inside + 1) * n, 1, n))
+    longer = np.pad(inputs[0], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
+    views = [a.swapaxes(1, 2) for a in (longer[:, :-1], *inputs[1:])]
+    views = [a.view("uint16") if a.itemsize == 2 else a for a in views]
+    problem = Problem(variant, *shape, tuple(layouts))
+    plan = kernel.plan(problem, handle.info)
+    found = running.execute(handle, Slab((), problem, unpacked=len(views)), views, plan)
+    outputs = [
+        found[each.name].view(variant.type_of(each)).reshape(outside, inside, -1)
+        for each in variant.operation.outputs
+    ]
+    assert plan.regime == "panel"
+    assert all(map(np.all, variant.within_bound(inputs + outputs, tight=True)))
+
+
+@pytest.mark.parametrize(
+    "device", ["simulator", pytest.param(None, marks=pytest.mark.gpu)]
+)
+@pytest.mark.parametrize(
+    "variant",
+    [CROSS_ENTROPY.variant("bfloat16"), BACKWARD.variant()],
+    ids=["loss", "dx"],
+)
+def test_short_rows_of_a_batch_without_its_last_token(device, variant):
+    all_but_the_last_token(tuned(device), variant, (2, 65, 67 if device else 511))

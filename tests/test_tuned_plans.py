@@ -14,7 +14,7 @@ from support import missing, ready
 import softmax_lab as sl
 from softmax_lab.backends import nvrtc
 from softmax_lab.core.plans import DeviceInfo, Layout, Problem
-from softmax_lab.core.softmax import BACKWARD, CROSS_ENTROPY, SOFTMAX
+from softmax_lab.core.softmax import BACKWARD, CROSS_ENTROPY, LOSS, SOFTMAX
 from softmax_lab.core.types import TYPES
 from softmax_lab.designs.tuned import cuda
 
@@ -77,18 +77,32 @@ def test_cuda_plans_fit_the_card_and_cover_the_problem(shape, variant, card):
         sizes = (defines.get(k, 1) for k in ("WIDTH", "PACKS", "HELD", "ROUNDS"))
         held = math.prod(sizes)
         if "panel" in each.source.name:
-            planes, columns, across, lines, taller = struct.unpack("5i", each.args[-1])
-            assert cluster * lines + taller == shape[1] and across * columns >= shape[2]
+            count, across, lines, taller = struct.unpack("4i", each.args[-1])
             tallest, team = lines + bool(taller), defines["TEAM"]
+            assert cluster * lines + taller == shape[1]
             assert (held - 1) * team <= lines <= tallest <= held * team <= 1024 * held
-            assert blocks * planes >= shape[0] * across * cluster
-            if defines["FLAT"]:
-                assert planes * tallest * shape[2] <= defines["ROOM"]
+            if defines["FORM"] == "LINES":
+                assert count % 16 == 0 and count <= defines["COLUMNS"]
+                assert 0 <= across * count - shape[2] < count
+            else:
+                assert blocks * count >= shape[0] * cluster
+                assert count * tallest * shape[2] <= defines["ROOM"]
             continue
         if "overflow" in each.source.name:
             held *= 2 + int(each.args[-1])
         loose = 2 * defines["WIDTH"] * defines["RAGGED"] if "RAGGED" in defines else 0
         assert blocks * threads * held >= shape[0] * (shape[1] - loose) * shape[2]
+
+
+@settings(max_examples=1000)
+@given(shapes, st.sampled_from([*VARIANTS, LOSS.variant()]), st.data())
+def test_a_view_with_any_strides_gets_a_plan(shape, variant, data):
+    dense = Problem.dense(variant, *shape)
+    steps = (st.sampled_from([k, k, k + 1, 2 * k, 0, -k]) for k in dense.layouts[0][0])
+    view = Layout(data.draw(st.tuples(*steps)), data.draw(st.integers(0, 1)))
+    found = cuda.plan(replace(dense, layouts=(view, *dense.layouts[1:])), T4)
+    assert min(view.strides) > 0 or found.regime != "panel"
+    assert all(each.groups[0] > 0 for each in found.launches)
 
 
 @settings(max_examples=500)
@@ -107,6 +121,12 @@ def test_a_sweep_over_lengths_shares_compiled_code(name):
     lengths = {int(1.002**k) + 1 for k in range(6245)}
     launches = [plan(name, device, (1000, n, 1)).launches[0] for n in lengths]
     assert len(lengths) > 3000 and len({(x.source, x.defines) for x in launches}) < 100
+
+
+@pytest.mark.parametrize("n", [3, 21])
+def test_a_sweep_over_the_inner_size_shares_compiled_code(n):
+    plans = [plan("cupy/tuned", H100, (64, n, k), "bfloat16") for k in range(2, 9000)]
+    assert len({(p.launches[0].source, p.launches[0].defines) for p in plans}) < 30
 
 
 @pytest.mark.parametrize("card", [H100, T4, LARGE], ids=["H100", "T4", "Vulkan"])

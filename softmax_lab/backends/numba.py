@@ -68,10 +68,8 @@ class NumbaDevice(CupyDevice):
             exact = isinstance(source, Program)
             views = {name: self._view(each, exact) for name, each in buffers.items()}
             load = functools.partial(numba_programs.kernel, simulated=False)
-            calls = [
-                (load(k)[k.groups, k.block, stream], arguments(k, views))
-                for k in plan.launches
-            ]
+            kernels = [(load(k)[k.groups, k.block, stream], k) for k in plan.launches]
+            calls = [(kernel, arguments(launch, views)) for kernel, launch in kernels]
 
         def run() -> None:
             with self._cuda.gpus[self.index]:

@@ -76,10 +76,9 @@ def fold(arrays: Sequence[Any], axis: int | None) -> list[Any] | None:
     Rows are independent, so the other axes may be taken in any order. Here they are
     taken as the first array lies in memory, so that a transposed array folds too.
     """
-    axes: list[Axis] = [
-        (size, tuple(a.strides[k] if a.shape[k] > 1 else 0 for a in arrays))
-        for k, size in enumerate(arrays[0].shape)
-    ]
+    axes: list[Axis] = []
+    for k, size in enumerate(arrays[0].shape):
+        axes.append((size, tuple(a.strides[k] * (a.shape[k] > 1) for a in arrays)))
     along = _merge(axes if axis is None else [axes.pop(axis)])
     others = [] if axis is None else _merge(axes)
     if len(along) > 1 or len(others) > 2:

@@ -35,15 +35,14 @@ def _any_shape(name: str, facts: list, settings: tuple) -> list:
 
 def attempt(name: str, operands: tuple, settings: tuple) -> list[Any] | None:
     """The outputs, if a call like this is remembered."""
-    at, first = [], operands[0]
-    facts: list = []
+    at, facts, first = [], [], operands[0]
     try:
-        library = arrays.KNOWN[type(first)]
+        library: Any = arrays.KNOWN[type(first)]
         for operand in operands:
             at.append(address := 0 if operand is None else library.address(operand))
             facts.append(operand is not None and library.facts(operand, address))
         if not (slot := _slot(name, *facts, *settings)):
-            slot[:] = _any_shape(name, facts, settings)[0]((*facts[0][0],))
+            slot[:] = _any_shape(name, facts, settings)[0]((*first.shape,))
         launch, overlaps, context_now, context, card, outputs = slot
     except (AttributeError, LookupError, TypeError, ValueError, RuntimeError):
         return None  # the checks will say what is wrong, if anything is

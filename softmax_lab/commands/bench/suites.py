@@ -41,9 +41,9 @@ CLIFFS = (
     Workload((8, 511, 50257), 2, within=(8, 512, 50257)),  # all tokens but the last
     Workload((4096, 32000), within=(4096, 40001), start=1003),  # windows of longer rows
     Workload((131072, 1000), within=(131072, 1027), start=5),
-    Workload((24, 101, 225 * 225)),  # classes over an odd number of pixels
-    Workload((12, 150, 257 * 257)),
-    Workload((16, 200, 193 * 193)),
+    Workload((4096, 511, 65), 2, within=(4096, 512, 65)),  # a character-level model
+    *map(Workload, [(400, 5, 257**2), (24, 101, 225**2), (12, 150, 257**2)]),
+    *map(Workload, [(16, 200, 193**2), (128, 1000, 1001), (262144, 101, 5)]),
     Workload((30000, 4001), axis=0),  # in float32, an H100 must read these twice
     Workload((70001, 2001), axis=0),  # and these in any type
     Workload((8, 16777213)),

@@ -55,12 +55,12 @@ def plan(p: Problem, card: DeviceInfo) -> Plan:
     """The first regime that suits the problem. One that does not gives None."""
     job, (_, along, inner) = _Job(p, card), p.layouts[0].strides
     runs_across = p.inside > 1 and abs(inner) < abs(along)  # neighbours differ in row
-    if runs_across and job.splits_sectors() and (found := job.panel()):
+    if runs_across and job.splits_sectors() and (found := job.panel("PLANES")):
         return found
     # A plane too small to occupy a block is better taken as strided rows.
     if runs_across and not (p.n > 32 and p.n * p.inside < 256):
         return job.column() if p.n <= 32 else job.tile()
-    short = p.n < 192 and (job.panel() if job.is_shifted else job.tiny())
+    short = p.n < 192 and (job.panel("ROWS") if job.is_shifted else job.tiny())
     return short or job.held_row() or job.read_twice()
 
 
@@ -127,7 +127,7 @@ class _Job:
     def tiny(self) -> Plan | None:
         p, row_bytes = self.p, self.p.n * self.kind.size
         suits = row_bytes < 128 and p.n % self.row[0] and p.inside == 1
-        if not (suits and self.is_dense()) or any(each.offset for each in self.whole):
+        if not suits or any(each != ((p.n, 1, 1), 0) for each in self.whole):
             return None
         block, step = 128 if p.n <= 32 else 64, 1 if p.n <= 12 else 4
         rounds = max(64 // (row_bytes * self.kind.inputs), 1)
@@ -158,36 +158,41 @@ class _Job:
         grid = rows * count, 256, np.int32(count)
         return self.plan("split", why, grid, own, 0, count, 1, grid)
 
-    def panel(self) -> Plan | None:
+    def panel(self, form: str) -> Plan | None:
+        """`form` is PLANES or ROWS. Planes that are too large are taken as LINES."""
         (outside, n, inside), kind, (x, y, *_) = self.p.shape, self.kind, self.whole
         out_size, strides = 16 // kind.out_width, [each.strides for each in self.whole]
         apart = x != y or out_size > kind.size
         room = min(self.card.max_shared // 6, 38_000)  # in bytes, and then in elements
         room //= kind.size * kind.inputs + apart * out_size
-        span, down = max(s[0] for s in strides), ceil_div(n * inside, room - 8)
+        width, k = (inside, 0) if form == "PLANES" else (1, 2 * (inside > 1))
+        span, down = max(1, *(s[k] for s in strides)), ceil_div(n * width, room - 8)
         # A tile cannot load pairs from a few 16-bit columns, so they get a cluster.
         most = self.card.max_cluster if kind.size == 2 and inside <= 8 else 1
-        flat = inside <= 512 and down <= most and span <= 2 * n * inside
-        flat &= all(s[1:] == (inside, 1) and s[0] > 0 for s in strides)
-        if flat := flat and y.strides[0] == n * inside:
-            planes, columns, across = max(room // span, 1), inside, 1
-        elif n <= 32 < inside and all(s[2] == 1 <= min(s) for s in strides):
-            columns = min(round_down(max(room // n, 16)), power_of_two(inside))
-            planes, down, across = 1, 1, ceil_div(inside, columns)
-        else:
+        fits = down <= most and y.strides[k] == n * width >= span / 2
+        fits &= all(s[1] == width and (width == 1 or s[2] == 1) for s in strides)
+        count, columns = max(room // span, 1), 0
+        if not fits and n <= 32 and all(s[2] == 1 for s in strides):
+            form, k, width, down, columns = "LINES", 2, 1, 1, round_down(room // n | 16)
+            count = 16 * ceil_div(inside, 16 * ceil_div(inside, columns))  # evenly
+        is_small = k and n * inside < 4096  # a plane would leave its block idle
+        if is_small or min(map(min, strides)) < 1 or not (fits or columns):
             return None
-        # Rows get more lanes each, or those of a warp would meet in the same banks.
-        team = power_of_two(ceil_div(n, down * (2 * kind.unit(1) if inside > 1 else 8)))
-        warps = ceil_div(planes * columns * team, 32)  # of work, to be dealt out evenly
-        block = 32 * ceil_div(warps, ceil_div(warps, 8)) if flat else 256
-        own = {f"STRIDE_{k}": s[1] % 8 for k, s in enumerate((*strides, x.strides)[:3])}
-        own |= dict(FLAT=int(flat), APART=int(apart), COLUMNS=columns, CLUSTER=down)
-        own |= dict(ROOM=room, THREADS=block, TEAM=team, HELD=ceil_div(n, down * team))
-        even = 16 * ceil_div(inside, 16 * across)  # so the last is not nearly empty
-        shape = struct.pack("5i", planes, even, across, *divmod(n, down))
-        grid = ceil_div(outside, planes) * across * down, block, shape
-        why = f"{planes * columns:,} misaligned rows go through shared memory together"
-        return self.plan("panel", why, grid, own)
+        # Few columns get more lanes, or a warp's planes would meet in the same banks.
+        is_banked = form == "ROWS" or (not columns and width < 8 and n % 16 == 0)
+        held = 8 if is_banked and n < 192 else 2 * kind.unit(1)
+        team, across = power_of_two(ceil_div(n, down * held)), ceil_div(inside, count)
+        warps = ceil_div(count * width * team, 32)  # of work, to be dealt out evenly
+        block = 256 if columns else 32 * ceil_div(warps, ceil_div(warps, 8))
+        lags = [s[1] % 8 if columns else 0 for s, _ in self.layouts]
+        own: Any = dict(X_STRIDE=lags[0], Y_STRIDE=lags[1], OTHER_STRIDE=lags[2])
+        own |= dict(FORM=form, NESTED=int(inside > 1), APART=int(apart), CLUSTER=down)
+        known = columns or width * (width <= 8)  # other widths share their code
+        own |= dict(ROOM=room, COLUMNS=known, THREADS=block, TEAM=team)
+        blocks = outside * across if k else ceil_div(outside, count) * down
+        grid = blocks, block, struct.pack("4i", count, across, *divmod(n, down))
+        why = f"{count * width:,} misaligned rows go through shared memory together"
+        return self.plan("panel", why, grid, own | {"HELD": ceil_div(n, down * team)})
 
     def column(self) -> Plan:
         p, most_bytes = self.p, min(2 * self.kind.size, 8) if self.kind.is_loss else 8
@@ -236,11 +241,11 @@ class _Job:
         down, abreast = ceil_div(p.n, held * lines), 0
         if is_split and fitting:
             held = 2 * ceil_div(p.n, down * lines * 2)
-            # The tiles that store together have a whole line, or else 1 KB of it. But
-            # large clusters are slow to start, so tall ones have little or no company.
+            # The tiles that store together have a whole line, or else 1 KB of it. Large
+            # clusters are slow, so tall ones go in pairs, unless that narrows them.
             across, few = ceil_div(p.inside, columns - skewed), 1024 // size // columns
-            short, tall = across if across <= 8 else few, 1 + (across > 4 >= down)
-            abreast = min(tall if down > 1 else short, clusters)
+            tall = 1 if down > 4 or across in (1, 3, 5, 7) else 2
+            abreast = min(tall if down > 1 else few if across > 8 else across, clusters)
         grid = last = tiling(columns, lines, abreast or 1)
         if is_split and not fitting:  # the second read merges nothing, so it is flat
             abreast = min(ceil_div(p.inside, 512), 2, clusters)
@@ -284,10 +289,6 @@ class _Job:
         scratch = {"parts": (kind.sums * p.rows * parts, kind.real)}
         return Plan((*launches,), regime.replace("_", " "), why, scratch)
 
-    def is_dense(self) -> bool:
-        dense = (self.p.n * self.p.inside, self.p.inside, 1)
-        return all(each.strides == dense for each in self.whole)
-
     def splits_sectors(self) -> bool:
         """Whether lines of the result start between two 32-byte sectors."""
         ((plane, line, step), offset), sector = self.whole[1], 2 * self.kind.out_width
@@ -306,7 +307,8 @@ class _Job:
         if any(each.strides[2] != 1 for each in self.whole):
             return 1
         distances = [d for s, offset in self.whole for d in (offset, s[0])]
-        if not (whole_lines and self.is_dense()):
+        dense = self.p.n * self.p.inside, self.p.inside, 1
+        if not whole_lines or any(each.strides != dense for each in self.whole):
             distances += [self.p.inside, *(each.strides[1] for each in self.whole)]
         largest = min(max(most_bytes // self.kind.size, 1), round_down(self.p.inside))
         return math.gcd(largest, *distances)
