@@ -158,7 +158,7 @@ class CupyDevice(Device):
         return [self.plan_clock(plan, {"a": a, "b": b, "y": y})]
 
     def _launcher(self, launch: Launch, names: Sequence[str] = ()) -> Prepared:
-        is_large = launch.shared > 32 * 1024  # with the static, it may pass 48 KB
+        is_large = (shared := launch.shared) > 2**15  # with the static, past 48 KB
         key = launch.source.text, launch.defines, launch.entry, is_large
         if (function := self._functions.get(key)) is None:
             code = nvrtc.cubin(launch.source, launch.defines, self._arch)
@@ -173,7 +173,6 @@ class CupyDevice(Device):
         others = [b"".join([arg]) for arg in launch.args[len(order) :]]  # they follow
         layout = "Q184x" * len(order) + "192s" * len(others)
         (x, y, z, *_), (u, v, w, *_) = (*launch.groups, 1, 1), (*launch.block, 1, 1)
-        shared = launch.shared
 
         def run(addresses: Sequence[int], stream: int) -> None:
             values, table = _arguments.both

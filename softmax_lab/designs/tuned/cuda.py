@@ -66,7 +66,7 @@ def plan(p: Problem, card: DeviceInfo) -> Plan:
 
 @functools.lru_cache(maxsize=1024)  # a call on a new shape would feel this search
 def _holders(kind: _Kind, packs: int, clusters: int, *row: Any) -> tuple | None:
-    """Who holds a row: the regime, its threads, those of a block, and definitions."""
+    """The regime, who holds a row, threads to a row and to a block, and definitions."""
     unit, shifted = kind.unit(row[0]), row[2]
     if packs <= 32 * 2 * unit:
         # Two or three packs a lane keep enough loads in flight and spread a row's fixed
@@ -77,8 +77,8 @@ def _holders(kind: _Kind, packs: int, clusters: int, *row: Any) -> tuple | None:
         lanes = min(max(power_of_two(wanted), fewest, 8 * shifted), 32)
         held = max(ceil_div(packs, lanes), 1)
         held = held if held <= 8 else 4 * ceil_div(held, 4)
-        resident = 4 if held * kind.inputs <= 8 else 2
-        return "warp", lanes, 128, _slice(*row, lanes, held, 256, resident)
+        own = _slice(*row, lanes, held, 256, 4 if held * kind.inputs <= 8 else 2)
+        return "warp", f"{lanes} of a warp's lanes", lanes, 128, own
     # Each way has the packs that a thread holds, the most threads, and the blocks.
     ways = [(unit, 256, 1), (2 * unit, 512 if clusters > 1 else 1024, 1)]
     if (blocks := min(power_of_two(ceil_div(packs, 2 * unit * 256)), clusters)) > 1:
@@ -91,8 +91,9 @@ def _holders(kind: _Kind, packs: int, clusters: int, *row: Any) -> tuple | None:
             # These launch bounds leave a thread room for what it holds.
             small = 512, 2 if shifted or kind.is_loss else 3
             bounds = {unit: small, 2 * unit: (1024, 1), 3 * unit: (768, 1)}[held]
-            own = _slice(*row, 32, held, *bounds, blocks)
-            return "cluster" if blocks > 1 else "block", threads * blocks, threads, own
+            own, words = _slice(*row, 32, held, *bounds, blocks), f"{blocks} blocks"
+            who = ("cluster", words) if blocks > 1 else ("block", "one block")
+            return *who, threads * blocks, threads, own
     return None
 
 
@@ -141,8 +142,8 @@ class _Job:
         p, packs = self.p, self.packs + -self.packs % (32 if self.packs > 256 else 1)
         if not (found := _holders(self.kind, packs, self.card.max_cluster, *self.row)):
             return None
-        regime, team, threads, own = found
-        why = f"a row of {p.n:,} fits the registers of {team} threads"
+        regime, holders, team, threads, own = found
+        why = f"a row of {p.n:,} fits the registers of {holders}"
         return self.plan(regime, why, (ceil_div(p.rows * team, threads), threads), own)
 
     def read_twice(self) -> Plan:
@@ -250,8 +251,8 @@ class _Job:
         if is_split and not fitting:  # the second read merges nothing, so it is flat
             abreast = min(ceil_div(p.inside, 512), 2, clusters)
             last = tiling(512, unit, abreast)
-        own = self.strip(width, held, lines, abreast) | {"SKEWED": skewed}
-        own["TEAM"] = min(round_down(grid[1] // columns), power_of_two(lines), 32)
+        team = min(round_down(grid[1] // columns), power_of_two(lines), 32)
+        own = self.strip(width, held, lines, abreast) | dict(SKEWED=skewed, TEAM=team)
         slots = (lines | 1) + 1 + ((down | 1) if fitting and down > 1 else 0)
         shared = columns * slots * self.kind.sums * max(size, 4)
         if not fitting:
