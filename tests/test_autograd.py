@@ -1,5 +1,7 @@
 """The operations as PyTorch custom ops: autograd, autocast, torch.compile, graphs."""
 
+import gc
+import importlib
 import subprocess
 import sys
 
@@ -266,6 +268,7 @@ def test_plain_tensors_do_not_load_the_ops_until_they_are_compiled():
 def test_forward_mode_is_refused():
     x, tangent = values("cpu"), values("cpu", seed=2)
     y = sl.softmax(leaf := logits("cpu"))
+    loss = sl.cross_entropy(leaf, torch.zeros(ROWS, dtype=torch.int64))
     sl.softmax(x)
     with pytest.raises(NotImplementedError, match="forward-mode"):
         torch.func.jvp(sl.softmax, (x,), (tangent,))
@@ -275,6 +278,18 @@ def test_forward_mode_is_refused():
             sl.softmax(dual)
         with pytest.raises(NotImplementedError, match="forward-mode"):
             torch.autograd.grad(y, leaf, dual)
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            torch.autograd.grad(loss, leaf, dual[:, 0])
+
+
+def test_the_ops_outlive_a_reload_of_their_module():
+    def gradient():
+        return torch.autograd.grad(sl.softmax(leaf := logits("cpu"))[0, 0], leaf)[0]
+
+    before = gradient()
+    importlib.reload(sys.modules["softmax_lab.call.autograd"])
+    gc.collect()
+    assert torch.equal(gradient(), before)
 
 
 def test_vmap_is_refused():

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import psutil
@@ -29,7 +30,8 @@ each_api = pytest.mark.parametrize("kernel", ONE_AN_API, indirect=True)
 
 def holdings(device):
     """What the process that has the device holds."""
-    gc.collect()
+    for _ in range(4):  # each round stops tracking one more level of constant tuples
+        gc.collect()
     process = psutil.Process()
     files = process.num_handles() if os.name == "nt" else process.num_fds()
     return {
@@ -78,9 +80,8 @@ def a_thousand_calls(_, name):
 
     for k in range(1000)[::-21]:  # compiles, and lets the allocators settle
         call(k)
-    if kernel.design.in_place:  # its calls are remembered, up to a fixed number
-        for k in range(replay._slot.cache_info().maxsize):
-            call(1000 + k)
+    for k in range(replay._slot.cache_info().maxsize):  # so many calls are remembered
+        call(1000 + k)
     handle.apply(start_counting)
     try:
         before = holdings(None), handle.apply(holdings)
@@ -268,5 +269,24 @@ def test_a_new_shape_skips_the_checks_and_gives_the_same_bits(library, monkeypat
     for other in (wide[..., :5], wide[:, :0], wide.ravel()[1:41].reshape(1, 8, 5)):
         assert (sl.softmax(other) == sl.softmax(other, out=xp.empty_like(other))).all()
     assert len(checked) == 6
+    # A new shape with `out` skips the checks too, unless the two overlap.
+    memory = xp.asarray(normal(400))
+    sl.softmax(x, out=xp.empty_like(x)), checked.clear()
+    for start, checks in (200, 0), (0, 0), (4, 1):
+        given, out = (memory[k : k + 60].reshape(2, 5, 6) for k in (0, start))
+        right = sl.softmax(given.copy())
+        assert (sl.softmax(given, out=out) == right).all() and len(checked) == checks
     with pytest.raises(ValueError, match="dy must have the shape"):
         sl.softmax_backward(wide, x)
+
+
+def test_a_refused_call_keeps_no_array():
+    torch = pytest.importorskip("torch")
+    x, wrong = torch.ones(2, 3), torch.ones(5)
+    sl.softmax(x)
+    with pytest.raises(TypeError, match="beta"):
+        sl.softmax(x, beta=wrong)
+    alive = weakref.ref(wrong)
+    del wrong
+    gc.collect()
+    assert alive() is None

@@ -89,6 +89,7 @@ def smoothed(operation, type):
         (BACKWARD.variant("float32"), (2, 5, 841), 9, "panel"),
         (BACKWARD.variant("bfloat16"), (40, 40, 1), 1, "panel"),
         (smoothed(LOSS, "float16"), (2, 1101, 3), 0, "panel"),
+        (smoothed(CROSS_ENTROPY, "float16"), (4, 2, 5), 0, "panel"),
         (WIDENING, (9, 37, 9), 1, "panel"),
         (BACKWARD.variant("bfloat16"), (2, 237, 9), 0, "tile"),
         (smoothed(CROSS_ENTROPY, "float32"), (1, 82, 27), 0, "tile"),

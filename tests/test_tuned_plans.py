@@ -67,6 +67,9 @@ def test_cuda_plans_fit_the_card_and_cover_the_problem(shape, variant, card):
     if math.prod(shape) > 2**35:
         return
     launches = cuda.plan(Problem.dense(variant, *shape), card).launches
+    for each in launches:  # as the back end's table of arguments needs them
+        buffers = sum(isinstance(arg, str) for arg in each.args)
+        assert all(memoryview(arg).nbytes <= 192 for arg in each.args[buffers:])
     for each in launches[::2]:
         defines, (threads,), (blocks,) = dict(each.defines), each.block, each.groups
         assert threads % 32 == 0 and 0 < threads <= defines.get("THREADS", 256)

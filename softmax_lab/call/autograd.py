@@ -10,8 +10,6 @@ from softmax_lab.core import SOFTMAX, Operation, Variant
 from softmax_lab.core.softmax import BACKWARD, LOSS, LOSS_BACKWARD, OPERATIONS
 from softmax_lab.designs import registry
 
-# `torch.library.custom_op` would be shorter, but takes the host a third longer.
-_LIBRARY = torch.library.Library("softmax_lab", "FRAGMENT")
 _type_name = torch.compiler.assume_constant_result(lambda t: arguments.check_dtype(t))
 
 
@@ -58,6 +56,9 @@ def _second_derivative(g: Any, y: Any, dy: Any, axis: Any, log: bool) -> tuple:
 
 
 def _register(operation: Operation) -> Any:
+    """`torch.library.custom_op` would be shorter, but takes the host a third longer."""
+    if known := getattr(torch.ops.softmax_lab, operation.name, None):
+        return known.default  # this module is being imported again
     count, outputs = len(operation.inputs), operation.outputs
 
     def run(*args: Any) -> Any:
@@ -80,7 +81,7 @@ def _register(operation: Operation) -> Any:
         if torch.is_grad_enabled() and any(a.requires_grad for a in args[:count]):
             return recorded.apply(*args)
         with torch._C._AutoDispatchBelowAutograd():
-            return op(*args)
+            return _OPS[operation.name](*args)
 
     def forward(ctx: Any, *args: Any) -> Any:
         ctx.settings, saved, output = args[count:], args[:count], dispatch(*args)
@@ -93,7 +94,7 @@ def _register(operation: Operation) -> Any:
     def backward(ctx: Any, dy: Any, *_: Any) -> tuple:
         saved, settings = ctx.saved_tensors, ctx.settings
         if operation is LOSS:
-            dx = _OPS[LOSS_BACKWARD.name](*saved, dy, *settings)
+            (dx,) = perform(LOSS_BACKWARD, (*saved, dy, None), *settings)
         elif operation is SOFTMAX:
             (y, filled), (axis, kernel, _dtype, log, beta, _fill) = saved, settings
             (dx,) = perform(BACKWARD, (y, dy, None), axis, kernel, None, log, beta)
@@ -109,14 +110,14 @@ def _register(operation: Operation) -> Any:
     names += ["int? axis", "str? kernel", "str? dtype"]
     names += [f"{type(v).__name__} {k}" for k, v in operation.options._asdict().items()]
     schema = f"({', '.join(names)}) -> ({', '.join(['Tensor'] * len(outputs))})"
-    _LIBRARY.define(operation.name + schema, tags=[torch.Tag.pt2_compliant_tag])
-    op = getattr(torch.ops.softmax_lab, operation.name).default
     methods = {"forward": forward, "backward": backward}
     recorded: Any = type(operation.name, (torch.autograd.Function,), methods)
-    _LIBRARY.impl(op, torch.compiler.disable(run), "CompositeExplicitAutograd")
-    _LIBRARY.impl(op, dispatch, "Autograd")
-    torch.library.register_fake(op, fake, lib=_LIBRARY)
-    return op
+    name, tags = f"softmax_lab::{operation.name}", [torch.Tag.pt2_compliant_tag]
+    torch.library.define(name, schema, tags=tags)
+    torch.library.impl(name, "default", torch.compiler.disable(run))
+    torch.library.impl(name, "Autograd", dispatch)
+    torch.library.register_fake(name, fake)
+    return getattr(torch.ops.softmax_lab, operation.name).default
 
 
 _OPS = {operation.name: _register(operation) for operation in OPERATIONS}

@@ -22,8 +22,10 @@ _CANNOT_CHANGE = (int, float, str, type(None), type, np.generic, np.dtype, Kerne
 
 
 @functools.lru_cache(maxsize=512, typed=True)  # 1.0 equals 1, but is no axis
-def _slot(*_key: Any) -> list:
+def _slot(*key: Any) -> list:
     """A list that is empty, or holds what was remembered under this key."""
+    if not arrays.KNOWN.keys().isdisjoint(map(type, key)):
+        raise TypeError("An array is no setting, and the key would keep it alive.")
     return []
 
 

@@ -74,11 +74,8 @@ def kernel(
         raise ValueError(f"name is one line of up to 60 characters, not {name!r}.")
     name, operation = f"{model.api}/own:{name}", model.operation
     type_of = operation.variant().type_of
-    buffers = tuple(
-        Parameter(each.name, type_of(each), each in operation.outputs)
-        for each in operation.operands
-    )
-    parameters = operation.name, buffers, model.integers
+    facts = [(o.name, type_of(o), o in operation.outputs) for o in operation.operands]
+    parameters = operation.name, tuple(map(Parameter._make, facts)), model.integers
     program = Program(name, text, *parameters, float(deadline), pickled)
     plan = functools.partial(_plan, model, program)
     summary = f"your own, launched like {model.name}"

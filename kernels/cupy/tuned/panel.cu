@@ -17,9 +17,11 @@ INLINE void wait() { __syncthreads(); }
 INLINE const Stats* in_block(const Stats* at, unsigned) { return at; }
 #endif
 
-// For columns that are more than one warp's: the Stats of each.
+constexpr bool MERGES = CLUSTER * WARPS > 1;  // a column is more than one warp's
+
+// For such columns: the Stats of each.
 INLINE const Stats* merge_warps(const Panel& panel, const Task& task) {
-    constexpr int MOST = ROOM / (LANES * (HELD - 1) + 1) + 1;
+    constexpr int MOST = MERGES * ROOM / (LANES * (HELD - 1) + 1) + 1;
     __shared__ Stats slot[MOST], whole[MOST];  // for each warp of a column; each column
     Panel::each(panel.columns * TEAM, [&](unsigned t) {
         const Share share(panel, t);
@@ -46,7 +48,8 @@ INLINE const Stats* merge_warps(const Panel& panel, const Task& task) {
     return whole;
 }
 
-extern "C" __global__ void CLUSTERED __launch_bounds__(THREADS, 3)
+extern "C" __global__ void CLUSTERED
+__launch_bounds__(THREADS, sizeof(real) == 8 ? 1 : 3)
 softmax(const IN* x, OUT* y, const void* other, void* per_row, const Task task,
         const Paneling shape) {
     __shared__ uint4 room[Panel::PACKS];
@@ -58,7 +61,6 @@ softmax(const IN* x, OUT* y, const void* other, void* per_row, const Task task,
     await_copies();
     __syncthreads();
 
-    constexpr bool MERGES = CLUSTER * WARPS > 1;
     const Stats* whole = nullptr;
     if constexpr (MERGES) whole = merge_warps(panel, task);
     Panel::each(panel.columns * TEAM, [&](unsigned t) {

@@ -64,7 +64,8 @@ struct Sheet {
             visit(local + line * PITCH, global + line * strides.n);
     }
 
-    // It rounds each line out to whole packs, except at the two ends of the array.
+    // It rounds each line out to whole packs, except at the two ends of the array. In
+    // place, another block may be writing those further elements, but they go unused.
     INLINE void load(int lines, int length, const T* array, const Task& task) const {
         const T* past_it = array + strides.of(task.outside - 1, task.inside - 1) +
                            (task.n - 1) * strides.n + 1;
