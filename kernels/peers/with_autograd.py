@@ -29,7 +29,10 @@ class Step:
 
     def __call__(self) -> tuple[Any, Any]:
         mean = self.mean_loss(self.x, self.labels)
-        return torch.autograd.grad(mean, self.x, self.seed)[0], self.losses
+        # Waking autograd's own thread can take longer than the card does. In a model
+        # that happens once a step, and not for the loss alone.
+        with torch.autograd.set_multithreading_enabled(False):
+            return torch.autograd.grad(mean, self.x, self.seed)[0], self.losses
 
 
 def bind(name: str, x: Any, labels: Any, **_: Any) -> Step:

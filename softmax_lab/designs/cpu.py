@@ -17,7 +17,7 @@ CACHED_BYTES = 2**19  # a row and its result should stay in a core's own cache
 GROUP = 2048  # elements of the rows that go through each pass together
 SHORT_COLUMN = 16  # up to this length, `tiny` is quicker than keeping sums on the stack
 THREAD_WORTH = 2**15  # elements: some ten microseconds, the cost of joining in
-PARTS_A_THREAD = 4  # so that a slow thread's work can be taken over
+PARTS_A_THREAD = 16  # so that a slow thread's work can be taken over
 
 
 def _threads(problem: Problem, device: DeviceInfo) -> int:

@@ -1,7 +1,6 @@
 """Tables and Markdown for a terminal and for a notebook, and the numbers in them."""
 
 import html
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,17 +12,16 @@ class Table:
     head: Sequence[str]
     body: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
-    words: float = math.inf
+    words: int = 2**31
 
     def __repr__(self) -> str:
         lines = [self.head, *self.body] if self.head else []
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
 
         def row(cells: Sequence[str]) -> str:
-            return "  ".join(
-                cell.ljust(widths[i]) if i < self.words else cell.rjust(widths[i])
-                for i, cell in enumerate(cells)
-            ).rstrip()
+            left = map(str.ljust, cells[: self.words], widths)
+            right = map(str.rjust, cells[self.words :], widths[self.words :])
+            return "  ".join([*left, *right]).rstrip()
 
         return "\n".join([*map(row, lines), *self.notes])
 

@@ -85,7 +85,8 @@ class Workspace:
 
     def time(self, work: Workload, clock: clocks.Clock) -> Outcome:
         """Times what was checked, and then the fastest way to move the same bytes."""
-        outcome, operation, nbytes = summary(sample(clock)), work.operation, work.nbytes
+        outcome = summary(sample(clock, 0.05 * (self.device.info.api == "cpu")))
+        operation, nbytes = work.operation, work.nbytes
         if nbytes not in self._limits:  # with two whole inputs, the limit is an add
             x, *more = (self.buffers[k.name] for k in operation.inputs if not k.per_row)
             y = self.buffers[operation.outputs[0].name]
@@ -177,13 +178,13 @@ def attempt(handle: Handle, work: Callable, *args: Any, alone: bool = True) -> O
             return Outcome(note=note, failed=True, endless=isinstance(error, Endless))
 
 
-def sample(clock: clocks.Clock) -> list[float]:
-    """Times something that has already run once, and so is compiled."""
+def sample(clock: clocks.Clock, warm: float = 0) -> list[float]:
+    """Times something that is compiled, after at least `warm` seconds of it."""
     (first,) = clock(1)
     if first > _TOO_SLOW_TO_REPEAT:
         return [first]
     repeats = int(np.clip(BUDGET / max(first, 1e-9), 3, _MOST_REPEATS))
-    warm_up = repeats // 4  # an idle device lowers its clock
+    warm_up = max(repeats // 4, int(warm / max(first, 1e-5)))  # an idle device is slow
     return clock(warm_up + repeats)[warm_up:]
 
 
