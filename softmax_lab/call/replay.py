@@ -21,11 +21,9 @@ from softmax_lab.designs.registry import Kernel
 _CANNOT_CHANGE = (int, float, str, type(None), type, np.generic, np.dtype, Kernel)
 
 
-@functools.lru_cache(maxsize=512, typed=True)  # 1.0 equals 1, but is no axis
-def _slot(*key: Any) -> list:
+@functools.lru_cache(maxsize=128, typed=True)  # 1.0 equals 1, but is no axis
+def _slot(*_key: Any) -> list:
     """A list that is empty, or holds what was remembered under this key."""
-    if not arrays.KNOWN.keys().isdisjoint(map(type, key)):
-        raise TypeError("An array is no setting, and the key would keep it alive.")
     return []
 
 
@@ -44,9 +42,11 @@ def attempt(name: str, operands: tuple, settings: tuple) -> list[Any] | None:
             at.append(address := 0 if operand is None else library.address(operand))
             facts.append(operand is not None and library.facts(operand, address))
         if not (slot := _slot(name, *facts, *settings)):
-            slot[:] = _any_shape(name, facts, settings)[0]((*first.shape,))
+            slot[:] = _any_shape(name, facts, settings)[0]((*facts[0][0],))
         launch, overlaps, context_now, context, card, outputs = slot
     except (AttributeError, LookupError, TypeError, ValueError, RuntimeError):
+        if any(map(arrays.library_of, settings)):  # a mistake, which must not be kept
+            _slot.cache_clear()
         return None  # the checks will say what is wrong, if anything is
     if context_now() != context:
         return None

@@ -41,8 +41,8 @@ class Problem:
 
     @classmethod
     def dense(cls, variant: Variant, outside: int, n: int, inside: int = 1) -> Self:
-        whole, row = Layout((n * inside, inside, 1)), Layout((inside, 0, 1))
-        layouts = [row if o.per_row else whole for o in variant.operation.operands]
+        whole, operands = Layout((n * inside, inside, 1)), variant.operation.operands
+        layouts = [Layout((inside, 0, 1)) if o.per_row else whole for o in operands]
         return cls(variant, outside, n, inside, tuple(layouts))
 
     @classmethod
