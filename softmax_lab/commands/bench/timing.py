@@ -161,4 +161,4 @@ def _time_peer(device: Device, workload: Workload, peer: Peer, timed: bool) -> O
     except Exception as error:
         device.wait()
         kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
-        return Outcome(note=f"{kind}{error}".strip()[:300], failed=peer.ours)
+        return Outcome(note=f"{kind}{error}".split("\n")[0][:300], failed=peer.ours)
