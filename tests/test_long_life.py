@@ -80,7 +80,7 @@ def a_thousand_calls(_, name):
 
     for k in range(1000)[::-21]:  # compiles, and lets the allocators settle
         call(k)
-    for k in range(replay._slot.cache_info().maxsize):  # so many calls are remembered
+    for k in range(256):  # up to so many plans and calls are remembered
         call(1000 + k)
     handle.apply(start_counting)
     try:
