@@ -16,5 +16,5 @@ class Look(NamedTuple):
 
 
 # For kernels that are not in the catalog. No kernel of the catalog has one of these.
-SPARE_COLOURS = ("#7b3294", "#01665e", "#e0218a", "#1f3fd0", "#5a5a00", "#a50f15")
+SPARE_COLOURS = ("#7b3294", "#a50f15", "#e0218a", "#1f3fd0", "#5a5a00", "#01665e")
 SPARE_MARKERS = "Xd<H>"

@@ -20,6 +20,7 @@ Value = Callable[[Any], float]
 Name = Callable[[Any], str]
 _BESIDE_BAR: Any = {"textcoords": "offset points", "va": "center", "size": 8}
 _BESIDE_BAR |= {"in_layout": False, "bbox": {"color": "white", "pad": 0.5}}
+_UNBROKEN = {"dash_offset": 0, "dash_list": None}
 _FILLS = ("full", "none", "left", "bottom", "right", "top")
 _spares: dict[str, int] = {}  # other kernels get their looks in turn, and keep them
 
@@ -58,15 +59,15 @@ def lines(axes: Any, rows: Sequence[Any], x: Value, y: Value, name: Name) -> Non
         style |= {"label": _marked(label, series), "markevery": 1 + len(series) // 48}
         style["alpha"] = 0.55 if any(row.stale for row in series) else 1
         if series[0].estimated:  # hollow markers, in a pale band
-            band = patheffects.Stroke(linewidth=8, alpha=0.2), patheffects.Normal()
-            style |= {"markerfacecolor": "white", "path_effects": band}
+            band = patheffects.Stroke(linewidth=8, alpha=0.2, dashes=_UNBROKEN)
+            style |= {"mfc": "white", "path_effects": (band, patheffects.Normal())}
         axes.plot([*map(x, series)], [*map(y, series)], **style)
         earlier.append(kernel)
     places = sorted({x(row) for row in rows})
     if places[-1] >= 8 * places[0]:
         axes.set_xscale("log", base=2)
     if len(places) <= 6 and min(np.diff(np.log2(places)), default=1) > 0.9:
-        axes.set_xticks(places)
+        axes.set_xticks(places, [f"{k:.0f}" for k in places], size="small")
     elif axes.get_xscale() == "log":
         axes.xaxis.set_major_locator(ticker.LogLocator(2, numticks=6))
     else:
