@@ -70,9 +70,9 @@ def plan(
         whole = Problem.dense(call.variant, *whole.shape)
     runs, slabs = place(kernel.design, whole, device, True)
     count, sent = place(kernel.design, whole, device, call.is_on_device)
-    note = f"from host memory it goes in {count:,} slabs, each with its own plan"
+    note = f"from host memory it goes in {count:,} pieces, each with its own plan"
     if runs > 1:
-        note = f"it is too large for one run: this is the first of {count:,} slabs"
+        note = f"it is too large for one run: this is the first of {count:,} pieces"
     problem = next(sent if runs > 1 else slabs).problem
     chosen, variant = kernel.plan(problem, device), call.variant
 

@@ -459,3 +459,13 @@ def test_the_loss_takes_no_memory_beyond_the_gradient():
     loss.backward()
     assert torch.cuda.max_memory_allocated() - before <= 1.01 * x.nbytes
     assert loss.item() == pytest.approx(np.log(50257), 1e-5)
+
+
+def test_common_mistakes_are_named():
+    x, labels = logits("cpu"), torch.zeros(ROWS, dtype=torch.int64)
+    with pytest.raises(TypeError, match="A kernel's name is text"):
+        sl.softmax(x, kernel=lambda x: x)
+    with pytest.raises(TypeError, match="labels must hold integers"):
+        sl.cross_entropy(labels, x)
+    with pytest.raises(ValueError, match="axis= that of the classes"):
+        sl.cross_entropy(x[..., None].expand(ROWS, N, 3), labels[:, None].expand(-1, 3))

@@ -145,7 +145,7 @@ def test_a_driver_that_cuts_loops_short_is_found_out():
 def test_no_launch_needs_more_than_32_bits(kernel):
     for shape, axis in [((2**27 + 1, 64), 1), ((2**33, 1), 1), ((8, 2**32), 0)]:
         account = inside.plan(kernel, shape, axis)
-        assert account.problem.size < 2**31 and "slabs" in str(account)
+        assert account.problem.size < 2**31 and "pieces" in str(account)
     with pytest.raises(ValueError, match=r"rows longer than|must fit in one buffer"):
         sl.softmax(np.broadcast_to(np.float32(0), 2**32 + 1), kernel=kernel)
 
@@ -242,7 +242,7 @@ def test_running_measuring_and_explaining_agree_on_what_fits(monkeypatch):
     device = Watched(kernel, monkeypatch, max_buffer=3 * math.prod(shape))
     check(kernel, normal(shape, "float16"))
     assert device.counts["slabs"] == 2
-    assert "first of 2 slabs" in repr(inside.plan(kernel, shape, dtype="float16"))
+    assert "first of 2 pieces" in repr(inside.plan(kernel, shape, dtype="float16"))
     words = f"up to {3 * math.prod(shape) // 4 - placement.GUARD:,} elements in one run"
     with pytest.raises(ValueError, match=words):
         inside.buffers(kernel, normal(shape, "float16"))

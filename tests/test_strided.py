@@ -61,7 +61,7 @@ def test_the_local_form_needs_a_group_of_four():
 def test_a_cut_across_columns_keeps_the_vector_kernel():
     account = inside.plan("opencl/strided", (1001, 40_000), 0, device=oclgrind.DEVICE)
     assert account.plan.launches[0].entry == "four_rows"
-    assert account.problem.inside < 40_000 and "first of 10 slabs" in str(account)
+    assert account.problem.inside < 40_000 and "first of 10 pieces" in str(account)
 
 
 def test_the_account_tells_the_hosts_choice():

@@ -111,9 +111,9 @@ def _check_input(x: Any, plain_type: str, name: str = "x") -> tuple[Any, str]:
     Lists, integers and booleans count as `plain_type`, which may be an integer type.
     """
     x = x if arrays.library_of(x) else _from_python(x, plain_type, name)
-    x, found = arrays.library_of(x).checked(x, name), arrays.type_name(x)
-    if plain_type not in TYPES and not found.startswith(("int", "uint")):
+    if plain_type not in TYPES and "int" not in (found := arrays.type_name(x)):
         raise WrongType(f"{name} must hold integers, not {found}.")
+    x, found = arrays.library_of(x).checked(x, name), arrays.type_name(x)
     if found in TYPES or found.startswith(("int", "uint", "bool")):
         return x, found if found in TYPES else plain_type
     is_real = found.startswith(("float", "longdouble"))
@@ -143,8 +143,9 @@ def _check_match(
         ("shape", tuple(array.shape), shape),
         ("type", found if written or found in TYPES else type_name, type_name),
     ):
+        ask = " Is axis= that of the classes?" * ((name, what) == ("labels", "shape"))
         if given != wanted:
-            raise ValueError(f"{name} must have the {what} {wanted}, not {given}.")
+            raise ValueError(f"{name} must have the {what} {wanted}, not {given}.{ask}")
     size = np.dtype(type_name).itemsize
     if written and _overlaps_itself(shape, library.byte_strides(array), size):
         cure = "Pass a copy of it."

@@ -25,8 +25,8 @@ def perform(operation: Operation, operands: tuple, *settings: Any) -> list[Any]:
     if records and out is not None:
         fault = "out= and grad= do not support automatic differentiation"
         raise RuntimeError(f"{fault}, but a tensor requires grad. Use torch.no_grad().")
-    if isinstance(kernel, registry.Kernel):  # an op takes text, but no Python object
-        if kernel.role:
+    if not (kernel is None or isinstance(kernel, str)):  # an op takes no Python object
+        if (kernel := registry.resolve(kernel)).role:
             raise ValueError("An own kernel needs its own custom op: see lesson 14.")
         chosen = [*kernel.settings.items(), ("device", kernel.device)]
         kernel = f"{kernel.name};{chosen}"

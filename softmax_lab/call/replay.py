@@ -42,7 +42,7 @@ def attempt(name: str, operands: tuple, settings: tuple) -> list[Any] | None:
             at.append(address := 0 if operand is None else library.address(operand))
             facts.append(operand is not None and library.facts(operand, address))
         if not (slot := _slot(name, *facts, *settings)):
-            slot[:] = _any_shape(name, facts, settings)[0]((*facts[0][0],))
+            slot[:] = _any_shape(name, facts, settings)[0]((*first.shape,))
         launch, overlaps, context_now, context, card, outputs = slot
     except (AttributeError, LookupError, TypeError, ValueError, RuntimeError):
         if any(map(arrays.library_of, settings)):  # a mistake, which must not be kept

@@ -86,8 +86,7 @@ def summary(lesson: int | None = None) -> Markdown:
     solved = sum(state == "passed" for state in states.values())
     lines = [f"**{solved} of {len(states)} solved**", ""]
     lines += ["| Lesson | Exercise | State |", "|:--|:--|:--|"]
-    lines += [
-        f"| {get(name).lesson:02} | `{name}` | {words.get(state, 'not attempted')} |"
-        for name, state in states.items()
-    ]
+    for name, state in states.items():
+        said = words.get(state, "not attempted")
+        lines.append(f"| {get(name).lesson:02} | `{name}` | {said} |")
     return Markdown("\n".join(lines))

@@ -67,14 +67,14 @@ def lines(axes: Any, rows: Sequence[Any], x: Value, y: Value, name: Name) -> Non
     if places[-1] >= 8 * places[0]:
         axes.set_xscale("log", base=2)
     if len(places) <= 6 and min(np.diff(np.log2(places)), default=1) > 0.9:
-        axes.set_xticks(places, [f"{k:.0f}" for k in places], size="small")
+        axes.set_xticks(places)
     elif axes.get_xscale() == "log":
         axes.xaxis.set_major_locator(ticker.LogLocator(2, numticks=6))
     else:
         ticks = ticker.MaxNLocator(5, integer=True, steps=[1, 2, 4, 8])
         axes.xaxis.set_major_locator(ticks)
-    axes.xaxis.set_major_formatter("{x:.0f}")
-    axes.xaxis.set_minor_locator(ticker.NullLocator())
+    axes.xaxis.set(major_formatter="{x:.0f}", minor_locator=ticker.NullLocator())
+    axes.tick_params(axis="x", labelsize="small")  # long names leave a narrow panel
     axes.grid(axis="y")
 
 

@@ -103,8 +103,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _show(runs: list, suites: Sequence[Suite], choice: Choice, folder: Path) -> None:
-    for run in runs:
-        print(f"Recorded {run.date} on {run.card}, {run.driver}.")
+    for date, card, driver in dict.fromkeys((r.date, r.card, r.driver) for r in runs):
+        print(f"Recorded {date} on {card}, {driver}.")
     shown = Throughput(tuple(filter(choice.has, recordings.select(runs))))
     suites = [suite for suite in suites if shown.where(suite=suite.name)]
     for suite in suites:

@@ -192,7 +192,7 @@ class _Job:
         own |= dict(ROOM=room, COLUMNS=known, THREADS=block, TEAM=team)
         blocks = outside * across if k else ceil_div(outside, count) * down
         grid = blocks, block, struct.pack("4i", count, across, *divmod(n, down))
-        why = f"{count * width:,} misaligned rows go through shared memory together"
+        why = "the data is misaligned, so each block copies its part to shared memory"
         return self.plan("panel", why, grid, own | {"HELD": ceil_div(n, down * team)})
 
     def column(self) -> Plan:
@@ -256,10 +256,10 @@ class _Job:
         slots = (lines | 1) + 1 + ((down | 1) if fitting and down > 1 else 0)
         shared = columns * slots * self.kind.sums * max(size, 4)
         if not fitting:
-            why = f"{columns} columns of {p.n:,} fit no block or cluster of this card"
+            why = f"columns that are {p.n:,} long fit no block or cluster of this card"
             return self.plan("tile_split", why, grid, own, shared, down, p.rows, last)
         holders = f"{down} blocks hold" if down > 1 else "a block holds"
-        why = f"{holders} {columns} neighbouring columns of {p.n:,} in registers"
+        why = f"{holders} {columns} columns, each {p.n:,} long, in registers"
         return self.plan("tile", why, grid, own | {"CLUSTER": down}, shared)
 
     def strip(self, width: int, held: int, lines: int, abreast: int) -> dict:
