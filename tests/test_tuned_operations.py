@@ -36,28 +36,39 @@ def inputs_of(variant, shape):
     ]
 
 
-def check(kernel, variant, shape, padding=0):
-    """With `padding`, each input's rows are that much further apart than the last's."""
+def check(kernel, variant, shape, padding=0, order=(0, 1, 2)):
+    """With `padding`, each input's planes are that much further apart than the last's.
+
+    `order` is that of the folded axes in memory.
+    """
+
+    def layout(folded):
+        return Layout(tuple(step // folded.itemsize for step in folded.strides))
+
     kernel = kernel(variant.operation)
     handle, dense = kernel.open(), Problem.dense(variant, *shape)
     inputs, views, layouts = inputs_of(variant, shape), [], list(dense.layouts)
+    stored = [shape[axis] for axis in order]
+    for k, each in enumerate(variant.operation.operands):
+        if not each.per_row:
+            layouts[k] = layout(np.empty(stored).transpose(order))
     for k, rows in enumerate(inputs):
-        view = np.ascontiguousarray(rows.swapaxes(1, 2))
-        if padding and view.shape == shape:
+        view = np.ascontiguousarray(rows.swapaxes(1, 2).transpose(order))
+        if padding and rows.shape[2] == shape[1]:
             wider = (0, 0), (0, padding * (k + 1)), (0, 0)
-            view = np.pad(view, wider, constant_values=np.nan)[:, : shape[1]]
-            layouts[k] = Layout((view.strides[0] // view.itemsize, shape[2], 1))
+            view = np.pad(view, wider, constant_values=np.nan)[:, : stored[1]]
+            layouts[k] = layout(view.transpose(order))
+        view = view.transpose(order)
         views.append(view.view("uint16") if view.itemsize == 2 else view)
     problem = Problem(variant, *shape, tuple(layouts))
     plan = kernel.plan(problem, handle.info)
     found = running.execute(handle, Slab((), problem, unpacked=len(views)), views, plan)
-    outputs = [
-        found[each.name]
-        .view(variant.type_of(each))
-        .reshape(shape[0], -1, shape[2])
-        .swapaxes(1, 2)
-        for each in variant.operation.outputs
-    ]
+    outputs = []
+    for each in variant.operation.outputs:
+        folded = shape[0], -1, shape[2]
+        flat = found[each.name].view(variant.type_of(each))
+        result = flat.reshape([folded[axis] for axis in order]).transpose(order)
+        outputs.append(result.swapaxes(1, 2))
     verdicts = variant.within_bound(inputs + outputs, tight=True)
     for each, good in zip(variant.operation.outputs, verdicts, strict=True):
         assert good.all(), (variant, plan.regime, each.name, np.argwhere(~good)[:4])
@@ -84,6 +95,8 @@ def smoothed(operation, type):
         (LOSS_BACKWARD.variant("float32"), (3, 1101, 1), 3, "block"),
         (smoothed(CROSS_ENTROPY, "float64"), (1, 16_401, 1), 0, "split"),
         (CROSS_ENTROPY.variant("float16"), (2, 5, 48), 0, "column"),
+        (CROSS_ENTROPY.variant("float16"), (2, 5, 38), 9, "column"),
+        (SOFTMAX.variant("float64"), (2, 50, 3), 60, "warp"),
         (CROSS_ENTROPY.variant("float32"), (80, 4, 7), 0, "panel"),
         (smoothed(CROSS_ENTROPY, "bfloat16"), (1, 17, 531), 0, "panel"),
         (BACKWARD.variant("float32"), (2, 5, 841), 9, "panel"),
@@ -117,27 +130,6 @@ def test_on_a_card(shape, clusters):
     check(kernel, WIDENING if clusters else SOFTMAX.variant("float64"), shape, 1)
 
 
-def all_but_the_last_token(kernel, variant, shape):
-    """Rows that are dense within each plane, as in `logits[:, :-1]`."""
-    kernel, (outside, n, inside) = kernel(variant.operation), shape
-    inputs, handle = inputs_of(variant, shape), kernel.open()
-    whole, row = Layout((inside * n, 1, n)), Layout((inside, 0, 1))
-    layouts = [row if each.per_row else whole for each in variant.operation.operands]
-    layouts[0] = Layout(((inside + 1) * n, 1, n))
-    longer = np.pad(inputs[0], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
-    views = [a.swapaxes(1, 2) for a in (longer[:, :-1], *inputs[1:])]
-    views = [a.view("uint16") if a.itemsize == 2 else a for a in views]
-    problem = Problem(variant, *shape, tuple(layouts))
-    plan = kernel.plan(problem, handle.info)
-    found = running.execute(handle, Slab((), problem, unpacked=len(views)), views, plan)
-    outputs = [
-        found[each.name].view(variant.type_of(each)).reshape(outside, inside, -1)
-        for each in variant.operation.outputs
-    ]
-    assert plan.regime == "panel"
-    assert all(map(np.all, variant.within_bound(inputs + outputs, tight=True)))
-
-
 @pytest.mark.parametrize(
     "device", ["simulator", pytest.param(None, marks=pytest.mark.gpu)]
 )
@@ -147,4 +139,5 @@ def all_but_the_last_token(kernel, variant, shape):
     ids=["loss", "dx"],
 )
 def test_short_rows_of_a_batch_without_its_last_token(device, variant):
-    all_but_the_last_token(tuned(device), variant, (2, 65, 67 if device else 511))
+    shape = 2, 65, 67 if device else 511
+    assert check(tuned(device), variant, shape, 1, order=(0, 2, 1)).regime == "panel"

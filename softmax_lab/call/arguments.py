@@ -111,11 +111,11 @@ def _check_input(x: Any, plain_type: str, name: str = "x") -> tuple[Any, str]:
     Lists, integers and booleans count as `plain_type`, which may be an integer type.
     """
     x = x if arrays.library_of(x) else _from_python(x, plain_type, name)
-    if plain_type not in TYPES and "int" not in (found := arrays.type_name(x)):
+    found, library = arrays.type_name(x), arrays.library_of(x)
+    if plain_type not in TYPES and not found.startswith(("int", "uint")):
         raise WrongType(f"{name} must hold integers, not {found}.")
-    x, found = arrays.library_of(x).checked(x, name), arrays.type_name(x)
     if found in TYPES or found.startswith(("int", "uint", "bool")):
-        return x, found if found in TYPES else plain_type
+        return library.checked(x, name), found if found in TYPES else plain_type
     is_real = found.startswith(("float", "longdouble"))
     cause = f"No kernel takes {found}" if is_real else "The kernels need real numbers"
     cure = f"Convert it to one of {', '.join(TYPES)}."

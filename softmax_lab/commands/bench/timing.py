@@ -158,7 +158,7 @@ def _time_peer(device: Device, workload: Workload, peer: Peer, timed: bool) -> O
         return peer.time(device, workload, timed)
     except (ImportError, Unavailable) as error:
         raise Unavailable(f"missing: {error}.") from None
-    except Exception as error:
+    except Exception as e:
         device.wait()
-        kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
-        return Outcome(note=f"{kind}{error}".split("\n")[0][:300], failed=peer.ours)
+        said = str(e) if isinstance(e, ValueError) else f"{type(e).__name__}: {e}"
+        return Outcome(note=said.strip().partition("\n")[0][:300], failed=peer.ours)

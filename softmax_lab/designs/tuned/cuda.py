@@ -139,12 +139,12 @@ class _Job:
         return self.plan("tiny", why, (ceil_div(p.rows, block * rounds), block), own)
 
     def held_row(self) -> Plan | None:
-        p, packs = self.p, self.packs + -self.packs % (32 if self.packs > 256 else 1)
+        packs = self.packs if self.packs <= 256 else 32 * ceil_div(self.packs, 32)
         if not (found := _holders(self.kind, packs, self.card.max_cluster, *self.row)):
             return None
-        regime, holders, team, threads, own = found
-        why = f"a row of {p.n:,} fits the registers of {holders}"
-        return self.plan(regime, why, (ceil_div(p.rows * team, threads), threads), own)
+        regime, holders, team, block, own = found
+        why = f"a row of {self.p.n:,} fits the registers of {holders}"
+        return self.plan(regime, why, (ceil_div(self.p.rows * team, block), block), own)
 
     def read_twice(self) -> Plan:
         rows, n, held = self.p.rows, self.p.n, 2 * self.kind.unit(self.row[0])
@@ -196,11 +196,11 @@ class _Job:
         return self.plan("panel", why, grid, own | {"HELD": ceil_div(n, down * team)})
 
     def column(self) -> Plan:
-        p, most_bytes = self.p, min(2 * self.kind.size, 8) if self.kind.is_loss else 8
-        width, held = self.column_width(most_bytes), p.n + -p.n % 4 * (p.n > 4)
+        p, kind = self.p, self.kind
+        width = self.column_width(min(2 * kind.size, 8) if kind.is_loss else 8)
+        own = self.strip(width, p.n if p.n <= 4 else 4 * ceil_div(p.n, 4), 1, 0)
         why = f"a thread can hold whole columns of {p.n}"
-        grid = ceil_div(p.rows, 128 * width), 128
-        return self.plan("column", why, grid, self.strip(width, held, 1, 0))
+        return self.plan("column", why, (ceil_div(p.rows, 128 * width), 128), own)
 
     def tile(self) -> Plan:
         """Each thread holds `held` accesses of `width` columns, `lines` lines apart.
